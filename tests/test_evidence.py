@@ -242,7 +242,7 @@ def test_the_integral_over_atoms_matches_dense_algebra():
     nodes, atoms, values = rng.normal(size=(2, 12)), rng.normal(size=(2, 30)), rng.normal(size=12)
     weights, tilt = rng.dirichlet(np.ones(30)), np.array([0.2, -0.1])
     data = gp.Observations(
-        nodes, np.ones(2), values, np.full(12, 0.01), trend.basis(nodes).T, trend.precision(2)
+        nodes, np.ones(2), values, np.full(12, 0.01), trend.basis(nodes), trend.precision(2)
     )
     draw = gp.Hyperparameters(*(np.array([each]) for each in ([1.5, 1.5], 1.0, tilt, 0.0, 1.0, 0.0, 0.0)))
     ensemble = Ensemble((pmbq.ExpQuad(),), trend, data, Draws(np.zeros(1, int), draw))

@@ -81,7 +81,7 @@ def _pull(posterior: Posterior, kept: np.ndarray) -> float:
         nodes=data.nodes[:, kept],
         values=data.values[kept],
         noise_variance=data.noise_variance[kept],
-        basis=data.basis[kept],
+        basis=data.basis[:, kept],
     )
     shift = whole.summarise().integral_mean - replace(whole, data=rest).summarise().integral_mean
     unit = posterior.problem.scale * posterior.problem.specification.measure.mass

@@ -1,6 +1,5 @@
 """Chains of nutpie's NUTS on a compiled density."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from pmbq.inference.density import Density
 from pmbq.inference.laplace import Normal
+from pmbq.maths.sharing import THREADS
 
 # Below this many nodes a gradient is so quick that threads would only queue for the GIL.
 _PARALLEL_FROM = 40
@@ -47,11 +47,7 @@ def sample(
 
     That gives NUTS a dense mass matrix from its first step, so a short tuning is enough.
     """
-    centre, factor = preconditioner.centre, preconditioner.factor
-
-    def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = density(factor.dot(z) + centre)
-        return value, gradient.dot(factor)
+    logp = density.whitened(preconditioner.centre, preconditioner.factor)
 
     def launch(start: np.ndarray) -> nutpie.sample:
         def initial_point(seed: int) -> np.ndarray:
@@ -82,7 +78,7 @@ def sample(
         )
 
     whitened = preconditioner.whiten(starts)
-    together = (os.cpu_count() or 1) if density.nodes >= _PARALLEL_FROM else 1
+    together = THREADS if density.entries >= _PARALLEL_FROM**2 else 1
     positions, statistics = [], []
     for first in range(0, len(starts), together):
         running = [launch(start) for start in whitened[first : first + together]]

@@ -59,8 +59,8 @@ def _hyperparameters(
 def _path(problem: Problem, kernel: Kernel, draw: gp.Hyperparameters, rng: np.random.Generator) -> np.ndarray:
     data = problem.observations
     # Conditioning is compiled for the fit anyway, and factorises the correlation on its way.
-    _, factor, _ = gp.condition(kernel.correlation, data, draw, data.values, 1.0, 0 * data.precision)
-    proper = data.precision > 0
-    trend = data.basis[:, proper] @ rng.normal(0, data.precision[proper] ** -0.5)
-    wiggle = factor.cholesky @ rng.standard_normal(len(data.values))
-    return draw.mean + draw.amplitude * trend + gp.prior_sd(data, draw) * wiggle
+    _, solution = gp.condition(kernel.correlation, data, draw, data.values, 1.0, 0 * data.precision)
+    proper, count = data.precision > 0, len(data.values)
+    trend = rng.normal(0, data.precision[proper] ** -0.5) @ data.basis[proper]
+    wiggle = np.tril(solution.factor[:count, :count]) @ rng.standard_normal(count)
+    return draw.mean + draw.amplitude * trend + solution.sd * wiggle

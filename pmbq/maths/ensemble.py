@@ -1,6 +1,6 @@
 """Many Gaussian processes on the same data, one for each draw of the kernel and hyperparameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,10 +9,12 @@ import numpy as np
 
 from pmbq.maths import gp
 from pmbq.maths.kernels import Kernel
+from pmbq.maths.sharing import across_cores, chunks
 from pmbq.maths.trend import Constant
 
 # The most numbers in one working array: it bounds memory whatever the numbers of draws and points.
 CHUNK = 2_000_000
+_CACHED = 65_536  # numbers: a block of predictions this small stays in the processor's cache
 
 
 class Draws(NamedTuple):
@@ -35,8 +37,7 @@ class Draws(NamedTuple):
 class _Conditioned(NamedTuple):
     process: tuple[Any, gp.Observations, gp.Hyperparameters]
     summary: gp.Summary
-    factor: gp.Factor
-    integral: gp.Projection
+    solution: gp.Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Ensemble:
             nodes=np.hstack([self.data.nodes, points.T]),
             values=np.append(self.data.values, np.zeros(len(points))),
             noise_variance=np.append(self.data.noise_variance, np.full(len(points), noise_variance)),
-            basis=np.vstack([self.data.basis, self.trend.basis(points.T).T]),
+            basis=np.hstack([self.data.basis, self.trend.basis(points.T)]),
         )
         return replace(self, data=data)
 
@@ -87,54 +88,55 @@ class Ensemble:
     def _basis_integral(self) -> np.ndarray:
         return self.trend.integral(len(self.data.normal))
 
-    def _condition(self) -> Iterator[_Conditioned]:
+    def _each[T](self, keep: Callable[[_Conditioned], T]) -> list[T]:
+        """Condition each draw on the data, and keep only this much of it."""
         basis_integral = self._basis_integral()
-        step = max(1, CHUNK // self.data.nodes.size)
-        for start in range(0, len(self), step):
-            part = self.take(slice(start, start + step))
+
+        def condition(row: tuple[Any, ...]) -> T:
+            index, kernel_mean, double, *draw = row
+            process = self.kernels[index].correlation, self.data, gp.Hyperparameters(*draw)
+            return keep(_Conditioned(process, *gp.condition(*process, kernel_mean, double, basis_integral)))
+
+        kept, nodes = [], len(self.data.values)
+        for rows in chunks(len(self), CHUNK // self.data.nodes.size):
+            part = self.take(rows)
             columns = part.draws.kernel, *part.embed(self.data.nodes), *part.draws.hyperparameters
-            for index, kernel_mean, double, *draw in zip(*columns, strict=True):
-                process = self.kernels[index].correlation, self.data, gp.Hyperparameters(*draw)
-                yield _Conditioned(process, *gp.condition(*process, kernel_mean, double, basis_integral))
+            kept += across_cores(condition, list(zip(*columns, strict=True)), entries=nodes**2 // 2)
+        return kept
 
     @cached_property
     def _kept(self) -> list[_Conditioned]:
-        # Keep each factor in the order that `gp.predict` takes, not to copy it at each call.
-        return [
-            each._replace(factor=gp.Factor(*map(np.ascontiguousarray, each.factor)))
-            for each in self._condition()
-        ]
+        return self._each(lambda each: each)
 
     def summarise(self) -> gp.Summary:
         """The integral's moments and the likelihood's terms; no matrix is kept."""
-        return gp.Summary(*np.array([each.summary for each in self._condition()]).T)
+        return gp.Summary(*np.array(self._each(lambda each: each.summary)).T)
 
     def integral_variance(self) -> np.ndarray:
         return np.array([each.summary.integral_variance for each in self._kept])
 
     def node_weights(self) -> np.ndarray:
-        return np.array(
-            [gp.node_weights(*each.process[1:], each.factor, each.integral) for each in self._kept]
-        )
+        return np.array([gp.node_weights(each.process[2], each.solution) for each in self._kept])
 
     def predict(self, points: np.ndarray, *, with_integral: bool = False) -> gp.Pointwise:
         """The posterior of f; `integral_covariance` means something only if `with_integral`.
 
         This keeps each draw's factor for the next call, so thin the ensemble first.
         """
-        out = np.empty((len(gp.Pointwise._fields), len(self), len(points)))
-        step = max(1, CHUNK // max(len(self.data.values), len(self) * points.shape[1]))
-        for start in range(0, len(points), step):
-            chunk = np.ascontiguousarray(points[start : start + step].T)
-            basis = self.trend.basis(chunk)
-            means = self.embed(chunk)[0] if with_integral else np.zeros((len(self), chunk.shape[1]))
-            for row, (process, _, factor, integral) in enumerate(self._kept):
-                out[:, row, start : start + step] = gp.predict(
-                    *process, factor, integral, chunk, basis, means[row]
-                )
+        out, kept = np.empty((len(gp.Pointwise._fields), len(self), len(points))), self._kept
+
+        def fill(columns: slice) -> None:
+            block = np.ascontiguousarray(points[columns].T)
+            basis = self.trend.basis(block)
+            means = self.embed(block)[0] if with_integral else np.zeros((len(self), block.shape[1]))
+            for row, (process, _, solution) in enumerate(kept):
+                out[:, row, columns] = gp.predict(*process, solution, block, basis, means[row])
+
+        step = max(256, _CACHED // max(len(self.data.values), points.shape[1]))
+        across_cores(fill, chunks(len(points), step), entries=_CACHED)
         return gp.Pointwise(*out)
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """Each value's residual from its prediction by the others, and that prediction's sd."""
-        pairs = np.array([gp.leave_one_out(*each.process[1:], each.factor) for each in self._condition()])
+        pairs = np.array(self._each(lambda each: gp.leave_one_out(each.solution)))
         return pairs[:, 0], pairs[:, 1]

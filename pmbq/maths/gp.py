@@ -2,24 +2,21 @@
 
     f(x) = mean + amplitude·(h(x)′β + envelope(x)·g(x)),   g ~ GP(0, correlation)
 
-The trend's coefficients β are integrated out. Each formula builds a graph when given symbols, and
-runs compiled when given arrays.
+The trend's coefficients β are integrated out, by bordering the correlation matrix with h: see M in
+`bordered.py`. A linear functional of f is then a column: its covariance with g at the nodes, over its
+value on h. The values y, over zeros, are one more column. For functionals a and b,
+
+    mean(a) = a′M⁻¹y,   covariance(a, b) = prior(a, b) − a′M⁻¹b,   misfit = y′M⁻¹y
+
+Each formula builds a graph when given symbols, and runs compiled when given arrays.
 """
 
-import functools
-import threading
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.mode import Mode
-from pytensor.gradient import grad_not_implemented
-from scipy.linalg import lapack
 
-from pmbq.maths.dense import cholesky_inverse, dot
+from pmbq.maths import bordered
 from pmbq.maths.kernels import Correlation
 from pmbq.maths.tracing import Tensor, traced
 
@@ -45,25 +42,16 @@ class Observations(NamedTuple):
     normal: Tensor  # (axes,): 1 on a normal axis, 0 on an interval
     values: Tensor
     noise_variance: Tensor  # the known part, at each node
-    basis: Tensor  # (nodes, terms): the trend's h
+    basis: Tensor  # (terms, nodes): the trend's h
     precision: Tensor  # (terms,): of β's prior; 0 is flat
 
 
-class Factor(NamedTuple):
-    """The data, whitened by the Cholesky factor of their correlation."""
+class Solution(NamedTuple):
+    """What conditioning leaves, to predict with."""
 
-    cholesky: Tensor
-    basis: Tensor
-    trend_cholesky: Tensor
-    coefficients: Tensor  # (terms, 1): the posterior mean of β
-    residual: Tensor  # (nodes, 1)
-
-
-class Projection(NamedTuple):
-    """Linear functionals of f, a column each; their covariance is prior − explained² + trend²."""
-
-    explained: Tensor
-    trend: Tensor
+    factor: Tensor  # of M
+    solved: Tensor  # M⁻¹ times two columns: the values', and the integral's
+    sd: Tensor  # the amplitude times the envelope, at each node
 
 
 class Summary(NamedTuple):
@@ -94,79 +82,28 @@ def roughness(data: Observations, draw: Hyperparameters) -> Tensor:
     return _JITTER_PER_NODE * data.values.shape[0] + draw.nugget**2
 
 
-def _linear_system(
-    correlation: Correlation, data: Observations, draw: Hyperparameters
-) -> tuple[list[Tensor], Tensor]:
-    """The arguments of `_factorise` for g, and the envelope that was divided out to get them."""
+def _condition_on(
+    correlation: Correlation, data: Observations, draw: Hyperparameters, *functionals: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor, Solution]:
+    """The log determinant, and the forms in M⁻¹ among the values and these functionals."""
     local = envelope(data.nodes, data.normal, draw.tilt)
     sd = draw.amplitude * local
     extra = roughness(data, draw) + (data.noise_variance + draw.noise**2) / sd**2
     gram = correlation.gram(data.nodes, extra, correlation.profile, draw.lengthscale, draw.interaction)
-    return [
-        gram,
-        data.basis / local[:, None],
-        data.precision,
-        ((data.values - draw.mean) / sd)[:, None],
-    ], local
-
-
-def _solve(lower: Tensor, right_side: Tensor) -> Tensor:
-    return pt.linalg.solve_triangular(lower, right_side, lower=True, b_ndim=2)
-
-
-def _solve_transposed(lower: Tensor, right_side: Tensor) -> Tensor:
-    return pt.linalg.solve_triangular(lower.T, right_side, lower=False, b_ndim=2)
-
-
-def _factorise(gram: Tensor, basis: Tensor, precision: Tensor, values: Tensor) -> Factor:
-    cholesky = pt.linalg.cholesky(gram)
-    basis, values = _solve(cholesky, basis), _solve(cholesky, values)
-    trend_cholesky = pt.linalg.cholesky(dot(basis.T, basis) + pt.eye(precision.shape[0]) * precision)
-    coefficients = _solve_transposed(trend_cholesky, _solve(trend_cholesky, dot(basis.T, values)))
-    return Factor(cholesky, basis, trend_cholesky, coefficients, values - dot(basis, coefficients))
-
-
-def _determinant_and_misfit(factor: Factor, precision: Tensor) -> list[Tensor]:
-    log_roots = pt.log(pt.diagonal(factor.cholesky)).sum() + pt.log(pt.diagonal(factor.trend_cholesky)).sum()
-    misfit = (factor.residual**2).sum() + (precision * factor.coefficients[:, 0] ** 2).sum()
-    return [2 * log_roots, misfit]
-
-
-def _invert(factor: Factor) -> tuple[Tensor, Tensor, Tensor]:
-    """K⁻¹ with the trend integrated out, its product α with the values, and the map from values to β."""
-    solved_basis = _solve_transposed(factor.cholesky, factor.basis)
-    estimator = dot(solved_basis, cholesky_inverse(factor.trend_cholesky))
-    inverse = cholesky_inverse(factor.cholesky) - dot(estimator, solved_basis.T)
-    return inverse, _solve_transposed(factor.cholesky, factor.residual), estimator
-
-
-@functools.cache
-def _gaussian_terms() -> OpFromGraph:
-    """The log determinant and misfit, differentiated by one inverse and not through the Cholesky."""
-
-    def pullback(inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
-        factor = _factorise(*inputs)
-        inverse, alpha, estimator = _invert(factor)
-        by_determinant, by_misfit = cotangents
-        return [
-            by_determinant * inverse - by_misfit * dot(alpha, alpha.T),
-            2 * (by_determinant * estimator - by_misfit * dot(alpha, factor.coefficients.T)),
-            grad_not_implemented("gaussian_terms", 2, inputs[2]),
-            2 * by_misfit * alpha,
-        ]
-
-    inputs = [pt.dmatrix(), pt.dmatrix(), pt.dvector(), pt.dmatrix()]
-    outputs = _determinant_and_misfit(_factorise(*inputs), inputs[2])
-    return OpFromGraph(inputs, outputs, pullback=pullback, inline=True, name="gaussian_terms")
+    values = (data.values - draw.mean) / sd, pt.zeros_like(data.precision)
+    top, bottom = (pt.stack(halves, axis=1) for halves in zip(values, *functionals, strict=True))
+    log_determinant, forms, factor, solved = bordered.forms(
+        gram, data.basis / local, data.precision, top, bottom
+    )
+    return log_determinant[0] + 2 * pt.log(local).sum(), forms, Solution(factor, solved, sd)
 
 
 def likelihood_terms(
     correlation: Correlation, data: Observations, draw: Hyperparameters
 ) -> tuple[Tensor, Tensor]:
     """The log determinant and misfit of the data, from which `log_likelihood` follows."""
-    system, local = _linear_system(correlation, data, draw)
-    log_determinant, misfit = _gaussian_terms()(*system)
-    return log_determinant + 2 * pt.log(local).sum(), misfit
+    log_determinant, forms, _ = _condition_on(correlation, data, draw)
+    return log_determinant, forms[0, 0]
 
 
 def log_likelihood(
@@ -182,18 +119,8 @@ def log_likelihood(
     return -0.5 * (log_determinant + integrated * scale_free + (1 - integrated) * given)
 
 
-def _project(factor: Factor, cross: Tensor, basis: Tensor) -> tuple[Tensor, Projection]:
-    explained = _solve(factor.cholesky, cross)
-    mean = (dot(factor.coefficients.T, basis) + dot(factor.residual.T, explained))[0]
-    return mean, Projection(explained, _solve(factor.trend_cholesky, basis - dot(factor.basis.T, explained)))
-
-
-def _covariance(prior: Tensor, a: Projection, b: Projection) -> Tensor:
-    return prior - (a.explained * b.explained).sum(0) + (a.trend * b.trend).sum(0)
-
-
-def _variance(prior: Tensor, projection: Projection) -> Tensor:
-    return pt.maximum(_covariance(prior, projection, projection), 0) + _ROUNDING * prior
+def _variance(prior: Tensor, explained: Tensor) -> Tensor:
+    return pt.maximum(prior - explained, 0) + _ROUNDING * prior
 
 
 @traced
@@ -204,25 +131,22 @@ def condition(
     kernel_mean: Tensor,
     double_integral: Tensor,
     basis_integral: Tensor,
-) -> tuple[Summary, Factor, Projection]:
+) -> tuple[Summary, Solution]:
     """Condition on the data: the integral's moments, and what `predict` needs."""
-    system, local = _linear_system(correlation, data, draw)
-    factor = _factorise(*system)
-    log_determinant, misfit = _determinant_and_misfit(factor, data.precision)
-    mean, integral = _project(factor, kernel_mean[:, None], basis_integral[:, None])
+    log_determinant, forms, solution = _condition_on(correlation, data, draw, (kernel_mean, basis_integral))
     # The nugget is detail that the nodes do not resolve. Unlike noise, it has an integral: that of n
     # independent patches.
     unresolved = draw.nugget**2 / data.values.shape[0]
-    # The constant is the last term, so its variance is read off the Cholesky factor.
+    # The constant is the last term, so its moments can be read off.
     summary = Summary(
-        draw.mean + draw.amplitude * mean[0],
-        draw.amplitude**2 * (_variance(double_integral, integral)[0] + unresolved),
-        log_determinant + 2 * pt.log(local).sum(),
-        misfit,
-        draw.mean + draw.amplitude * factor.coefficients[-1, 0],
-        (draw.amplitude / factor.trend_cholesky[-1, -1]) ** 2,
+        draw.mean + draw.amplitude * forms[0, 1],
+        draw.amplitude**2 * (_variance(double_integral, forms[1, 1]) + unresolved),
+        log_determinant,
+        forms[0, 0],
+        draw.mean + draw.amplitude * solution.solved[-1, 0],
+        (draw.amplitude / solution.factor[-1, -1]) ** 2,
     )
-    return summary, factor, integral
+    return summary, solution
 
 
 @traced
@@ -230,57 +154,34 @@ def predict(
     correlation: Correlation,
     data: Observations,
     draw: Hyperparameters,
-    factor: Factor,
-    integral: Projection,
+    solution: Solution,
     points: Tensor,
     basis: Tensor,
     kernel_mean: Tensor,
 ) -> Pointwise:
     """The posterior of f at `points` (axes, points); `basis` is (terms, points)."""
     local = envelope(points, data.normal, draw.tilt)
-    # Transposed, this matrix is already in the order that LAPACK wants.
-    cross = correlation.cross(points, data.nodes, correlation.profile, draw.lengthscale, draw.interaction).T
-    mean, projection = _project(factor, cross, basis / local)
-    column = Projection(*(pt.specify_broadcastable(part, 1) for part in integral))
+    cross = correlation.cross(data.nodes, points, correlation.profile, draw.lengthscale, draw.interaction)
+    crossed, explained = bordered.project(solution.factor, solution.solved, cross, basis / local)
     sd = draw.amplitude * local
     return Pointwise(
-        draw.mean + sd * mean,
-        sd**2 * _variance(correlation.diagonal(points, draw.interaction), projection),
-        draw.amplitude * sd * _covariance(kernel_mean, projection, column),
+        draw.mean + sd * crossed[0],
+        sd**2 * _variance(correlation.diagonal(points, draw.interaction), explained),
+        draw.amplitude * sd * (kernel_mean - crossed[1]),
         sd**2 * roughness(data, draw) + draw.noise**2,
     )
 
 
-@functools.cache
-def _interpreted_envelope() -> tuple[Callable[..., np.ndarray], threading.Lock]:
-    inputs = [pt.dmatrix(), pt.dvector(), pt.dvector()]
-    return pytensor.function(inputs, envelope(*inputs), mode=Mode("py", None)), threading.Lock()
-
-
-def prior_sd(data: Observations, draw: Hyperparameters) -> np.ndarray:
-    """The amplitude times the envelope at each node. For arrays only: it is not worth compiling."""
-    function, lock = _interpreted_envelope()
-    with lock:  # a PyTensor function keeps its working arrays between calls
-        return draw.amplitude * function(data.nodes, data.normal, draw.tilt)
-
-
-def node_weights(
-    data: Observations, draw: Hyperparameters, factor: Factor, integral: Projection
-) -> np.ndarray:
+def node_weights(draw: Hyperparameters, solution: Solution) -> np.ndarray:
     """The weight of each value in the integral's mean. For arrays only."""
-    trend, _ = lapack.dtrtrs(factor.trend_cholesky, integral.trend, lower=True, trans=1)
-    weights, _ = lapack.dtrtrs(factor.cholesky.T, integral.explained + factor.basis @ trend)
-    return draw.amplitude * weights[:, 0] / prior_sd(data, draw)
+    return draw.amplitude * solution.solved[: len(solution.sd), 1] / solution.sd
 
 
-def leave_one_out(data: Observations, draw: Hyperparameters, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+def leave_one_out(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each value's residual from its prediction by the others, and that prediction's sd.
 
-    With P = K⁻¹ less the trend's part, they are (Py)ᵢ / Pᵢᵢ and 1 / √Pᵢᵢ. For arrays only: every
-    result is checked by this, and LAPACK does it without the seconds that compiling would add.
+    With P = M⁻¹, they are (Py)ᵢ / Pᵢᵢ and 1 / √Pᵢᵢ. For arrays only.
     """
-    whitening, _ = lapack.dtrtri(factor.cholesky, lower=True)
-    trend, _ = lapack.dtrtrs(factor.trend_cholesky, factor.basis.T @ whitening, lower=True)
-    precision = (whitening**2).sum(0) - (trend**2).sum(0)
-    sd = prior_sd(data, draw)
-    return sd * (factor.residual[:, 0] @ whitening) / precision, sd / np.sqrt(precision)
+    factor, solved, sd = solution
+    precision = bordered.inverse_diagonal(factor, len(sd))
+    return sd * solved[: len(sd), 0] / precision, sd / np.sqrt(precision)

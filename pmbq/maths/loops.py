@@ -12,6 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
+from pmbq.maths import lapack
 from pmbq.maths.tracing import Tensor
 
 # Stated, or a loop would inherit fast maths from a user's model, and lose its rounding steps.
@@ -19,22 +20,24 @@ loop = numba.njit(error_model="numpy", fastmath=False)
 
 
 class LoopOp(Op):
-    """A node that calls `function` on float64 arrays, and gets one with `ndim` dimensions."""
+    """A node that calls `function` on float64 arrays, and gets one for each of `ndims`."""
 
     __props__ = ()
-    function: Callable[..., np.ndarray]
-    ndim = 2
+    function: Callable[..., Any]
+    ndims: tuple[int, ...] = (2,)
 
     def make_node(self, *inputs: Tensor) -> Apply:
-        output = pt.tensor(dtype="float64", shape=(None,) * self.ndim)
-        return Apply(self, [pt.as_tensor(each).astype("float64") for each in inputs], [output])
+        outputs = [pt.tensor(dtype="float64", shape=(None,) * ndim) for ndim in self.ndims]
+        return Apply(self, [pt.as_tensor(each).astype("float64") for each in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = type(self).function(*map(np.asarray, inputs))
+        results = type(self).function(*map(np.asarray, inputs))
+        for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
+            output[0] = result
 
 
 @register_funcify_default_op_cache_key(LoopOp)
-def _compile(op: LoopOp, **kwargs: Any) -> tuple[Callable[..., np.ndarray], int]:
+def _compile(op: LoopOp, **kwargs: Any) -> tuple[Callable[..., Any], int]:
     # The checksum keeps PyTensor's disk cache from serving another version of the loop.
-    source = inspect.getsource(inspect.getmodule(op))  # type: ignore[arg-type]
+    source = inspect.getsource(lapack) + inspect.getsource(inspect.getmodule(op))  # type: ignore[arg-type]
     return type(op).function, zlib.crc32(source.encode())

@@ -10,7 +10,6 @@ use the matrix's symmetry and need no array of size nodes × nodes × axes.
 import math
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.gradient import grad_not_implemented
 
 from pmbq.maths.loops import LoopOp, loop
@@ -86,12 +85,11 @@ def _cross(
 def _gram(
     nodes: np.ndarray, extra: np.ndarray, profile: np.ndarray, lengthscale: np.ndarray, gamma: np.ndarray
 ) -> np.ndarray:
-    out = np.empty((len(extra), len(extra)))
+    """The lower triangle, with `extra` added to the diagonal."""
+    out = np.zeros((len(extra), len(extra)))
     _fill(out, nodes, nodes, profile, lengthscale, gamma.item(), np.bool_(True))
     for row in range(len(extra)):
         out[row, row] = 1.0 + extra[row]
-        for j in range(row):
-            out[j, row] = out[row, j]
     return out
 
 
@@ -103,13 +101,14 @@ def _gram_pullback(
     profile: np.ndarray,
     lengthscale: np.ndarray,
     shared: np.ndarray,
-) -> np.ndarray:
-    """Σ cotangent·∂K by each lengthscale and, last, by γ."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Σ cotangent·∂K by `extra`; then by each lengthscale and, last, by γ."""
     c1, c2, a, b, gamma = profile[0], profile[1], profile[2], profile[3], shared.item()
     dim = len(lengthscale)
     by_distance, by_gamma = np.empty(nodes.size), np.empty(nodes.size)
-    sums, weights = np.zeros((dim + 1, nodes.shape[1])), np.empty(nodes.shape[1])
-    for row in range(nodes.shape[1]):
+    sums, weights, by_extra = np.zeros((dim + 1, len(gram))), np.empty(len(gram)), np.empty(len(gram))
+    for row in range(len(gram)):
+        by_extra[row] = cotangent[row, row]
         _distances(nodes, row, nodes, row, lengthscale, by_distance)
         for j in range(row * dim):
             r = by_distance[j]
@@ -118,7 +117,7 @@ def _gram_pullback(
             by_distance[j] = r * (polynomial * (a + 2.0 * b * r) - c1 - 2.0 * c2 * r) * decay * inverse
             by_gamma[j] = (polynomial * decay - 1.0) * inverse
         for j in range(row):
-            weights[j] = (cotangent[row, j] + cotangent[j, row]) * gram[row, j]
+            weights[j] = cotangent[row, j] * gram[row, j]
         for axis in range(dim):
             start = np.uint64(axis * row)
             for j in range(np.uint64(row)):
@@ -129,7 +128,7 @@ def _gram_pullback(
         for j in range(nodes.shape[1]):
             out[axis] += sums[axis, j]
         out[axis] *= gamma / lengthscale[axis] if axis < dim else 1.0
-    return out
+    return by_extra, out
 
 
 class _Cross(LoopOp):
@@ -138,7 +137,7 @@ class _Cross(LoopOp):
 
 class _GramPullback(LoopOp):
     function = _gram_pullback
-    ndim = 1
+    ndims = (1, 1)
 
 
 class _Gram(LoopOp):
@@ -147,9 +146,9 @@ class _Gram(LoopOp):
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         nodes, _, profile, lengthscale, gamma = inputs
         (gram,), (cotangent,) = outputs, cotangents
-        slopes = _GramPullback()(nodes, gram, cotangent, profile, lengthscale, gamma)
+        by_extra, slopes = _GramPullback()(nodes, gram, cotangent, profile, lengthscale, gamma)
         fixed = [grad_not_implemented(self, index, inputs[index]) for index in (0, 2)]
-        return [fixed[0], pt.diagonal(cotangent), fixed[1], slopes[:-1], slopes[-1]]
+        return [fixed[0], by_extra, fixed[1], slopes[:-1], slopes[-1]]
 
 
 gram = _Gram()

@@ -21,6 +21,14 @@ DEFAULT_PRIORS: dict[str, Callable[..., Tensor]] = {
     # Flat near 0: a prior that is flat in the logarithm lets a rough kernel pass the noise off as signal.
     "noise_relative": partial(pm.HalfNormal, sigma=0.5),
 }
+BY_AXIS = ("lengthscale_by_axis", "tilt_raw")  # the others are scalars
+# What stands in for a variable that is left out: the value at which it has no effect.
+NEUTRAL = dict.fromkeys(DEFAULT_PRIORS, 0.0) | {
+    "lengthscale_shared": 1.0,
+    "lengthscale_by_axis": 1.0,
+    "interaction_logit": 40.0,
+    "amplitude_relative": 1.0,
+}
 
 
 def typical_lengthscale(normal: np.ndarray) -> np.ndarray:

@@ -262,7 +262,7 @@ class JointProblem(Problem):
             np.ones(dim),
             (0.5 * (nodes**2).sum(0) - depth) / scale,
             (shaped**2 + known**2 + _NOISE_FLOOR**2) / scale**2,
-            np.ascontiguousarray(specification.trend.basis(nodes).T),
+            specification.trend.basis(nodes),
             specification.trend.precision(dim),
         )
         return cls(specification, observations, rows, 0.0, scale, False, False, landscape, frame)

@@ -60,7 +60,7 @@ class Problem:
             (data.values - shift) / scale,
             # A value is known no better than its last digit.
             (data.noise / scale) ** 2 + (_EPSILON * data.values / scale) ** 2,
-            np.ascontiguousarray(trend.basis(nodes).T),
+            trend.basis(nodes),
             trend.precision(measure.dim),
         )
         # The prior 1/amplitude is improper, so kernels can be compared only if they all have it.

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pmbq.maths import gp
 from pmbq.maths.kernels import Brownian, Correlation, Kernel
 from pmbq.maths.tracing import Tensor, as_symbols
-from pmbq.model.defaults import DEFAULT_PRIORS, typical_lengthscale
+from pmbq.model.defaults import BY_AXIS, DEFAULT_PRIORS, NEUTRAL, typical_lengthscale
 from pmbq.model.priors import Prior
 from pmbq.model.problem import Problem
 
@@ -28,13 +28,14 @@ class Inputs(NamedTuple):
     scale: Tensor
     freedom: Tensor
     integrated: Tensor
+    free: Tensor  # for each default prior: 0 puts its neutral value in place of the variable
     informative: Tensor  # 0 switches the likelihood off
 
 
 class Layout(NamedTuple):
     """The free variables of a model."""
 
-    defaults: dict[str, Any]  # the size of each variable that has a default prior
+    defaults: tuple[str, ...]  # the variables that have default priors
     given: dict[str, tuple[Any, tuple[int, ...]]]  # each prior or variable of the user's, with its shape
 
 
@@ -57,14 +58,14 @@ def describe(problem: Problem, kernel: Kernel) -> tuple[Inputs, Layout]:
     default_lengthscale = kernel.lengthscale is None and not brownian
     # A Brownian sheet is pinned on its lower faces, unless the interaction frees it.
     interacts = dim > 1 and (specification.flexible or (brownian and kernel.amplitude is None))
-    defaults = {
-        "lengthscale_shared": int(default_lengthscale),
-        "lengthscale_by_axis": dim * default_lengthscale,
-        "interaction_logit": int(interacts),
-        "tilt_raw": dim * problem.is_tilted,
-        "nugget": int(specification.flexible),
-        "amplitude_relative": int(kernel.amplitude is None and not problem.integrated),
-        "noise_relative": int(isinstance(specification.noise, str)),
+    free = {
+        "lengthscale_shared": default_lengthscale,
+        "lengthscale_by_axis": default_lengthscale,
+        "interaction_logit": interacts,
+        "tilt_raw": problem.is_tilted,
+        "nugget": specification.flexible,
+        "amplitude_relative": kernel.amplitude is None and not problem.integrated,
+        "noise_relative": isinstance(specification.noise, str),
     }
     amplitude_unit = problem.scale / (np.sqrt(measure.unit.prod()) if brownian else 1.0)
     lengthscale = fixed["lengthscale"] / measure.unit if "lengthscale" in fixed else None
@@ -80,36 +81,38 @@ def describe(problem: Problem, kernel: Kernel) -> tuple[Inputs, Layout]:
         problem.scale,
         problem.freedom,
         problem.integrated,
+        np.array([free[name] for name in DEFAULT_PRIORS]),
         not problem.featureless,
     )
-    return inputs, Layout({name: size for name, size in defaults.items() if size}, given)
+    return inputs, Layout(tuple(name for name in DEFAULT_PRIORS if free[name]), given)
 
 
 def add_hyperparameters(inputs: Inputs, layout: Layout, prefix: str = "") -> gp.Hyperparameters:
     """Add the free variables to the model in context, and return the hyperparameters in standard units."""
-    # A variable that is absent is empty, and so drops out of the sums and products below.
-    free = dict.fromkeys(DEFAULT_PRIORS, pt.zeros(0))
-    free |= {
-        name: DEFAULT_PRIORS[name](prefix + name, shape=(size,)) for name, size in layout.defaults.items()
-    }
+
+    def default(name: str) -> Tensor:
+        neutral = pt.constant(NEUTRAL[name], dtype="float64")
+        if name not in layout.defaults:
+            return neutral
+        shape = (inputs.lengthscale.shape[0],) if name in BY_AXIS else ()
+        is_free = inputs.free[list(DEFAULT_PRIORS).index(name)]
+        return pt.switch(is_free, DEFAULT_PRIORS[name](prefix + name, shape=shape), neutral)
+
+    value = {name: default(name) for name in DEFAULT_PRIORS}
     labels = {"mean": "level"} if prefix else {}  # NAME_mean is the integral's own mean
     given = {
-        name: value.register(prefix + labels.get(name, name), shape)
-        if isinstance(value, Prior)
-        else pt.broadcast_to(value, shape)
-        for name, (value, shape) in layout.given.items()
+        name: each.register(prefix + labels.get(name, name), shape)
+        if isinstance(each, Prior)
+        else pt.broadcast_to(each, shape)
+        for name, (each, shape) in layout.given.items()
     }
-    dim = inputs.lengthscale.shape[0]
-    by_axis = pt.concatenate([free["lengthscale_by_axis"], pt.ones(dim)])[:dim]
     draw = gp.Hyperparameters(
-        lengthscale=inputs.lengthscale
-        * pt.prod(free["lengthscale_shared"], no_zeros_in_input=True)
-        * by_axis,
-        interaction=pt.prod(pt.sigmoid(free["interaction_logit"]), no_zeros_in_input=True),
-        tilt=pt.concatenate([pt.tanh(free["tilt_raw"]), pt.zeros(dim)])[:dim] * (1 - inputs.data.normal / 2),
-        nugget=free["nugget"].sum(),
-        amplitude=inputs.amplitude * pt.prod(free["amplitude_relative"], no_zeros_in_input=True),
-        noise=free["noise_relative"].sum(),
+        lengthscale=inputs.lengthscale * value["lengthscale_shared"] * value["lengthscale_by_axis"],
+        interaction=pt.sigmoid(value["interaction_logit"]),
+        tilt=pt.tanh(value["tilt_raw"]) * (1 - inputs.data.normal / 2),
+        nugget=value["nugget"],
+        amplitude=inputs.amplitude * value["amplitude_relative"],
+        noise=value["noise_relative"],
         mean=pt.as_tensor(inputs.mean),
     )
     units = {
@@ -119,8 +122,8 @@ def add_hyperparameters(inputs: Inputs, layout: Layout, prefix: str = "") -> gp.
     }
     return draw._replace(
         **{
-            name: (value - inputs.shift) / inputs.scale if name == "mean" else pt.abs(value) / units[name]
-            for name, value in given.items()
+            name: (each - inputs.shift) / inputs.scale if name == "mean" else pt.abs(each) / units[name]
+            for name, each in given.items()
         }
     )
 
@@ -144,7 +147,7 @@ def add_integral(
     shape = draw.lengthscale[None], draw.interaction[None], draw.tilt[None]
     kernel_mean, double = kernel.embed(problem.observations.nodes, measure.normal, *shape)
     basis_integral = problem.specification.trend.integral(measure.dim)
-    summary, _, _ = gp.condition(
+    summary, _ = gp.condition(
         inputs.correlation, inputs.data, draw, kernel_mean[0], double[0, 0], basis_integral
     )
 
