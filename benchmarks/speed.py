@@ -1,6 +1,7 @@
 """Wall time as a ratio to a peer in the same run, and the time and memory of each entry point."""
 
 import argparse
+import itertools
 import logging
 import math
 import os
@@ -9,12 +10,17 @@ import sys
 import tempfile
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
+import arviz as az
 import numpy as np
 import pandas as pd
+from numba.core import event
 
 import pmbq
 from benchmarks import scores
+from benchmarks.entry_points import AXES, NODES, gigabytes, measure
 from benchmarks.held_out import FIRST_SEED
 from benchmarks.integrands import GENZ_DIFFICULTY, GENZ_DIMS, genz
 from benchmarks.methods import emukit_loop, run_emukit, run_pmbq
@@ -33,8 +39,13 @@ def seconds(function, *arguments, **options) -> float:
     return time.perf_counter() - start
 
 
-def compare(title: str, ours: float, theirs: float) -> None:
-    print(f"{title}: pmbq {ours:.3g} s, peer {theirs:.3g} s, ratio {ours / theirs:.3g}", flush=True)
+def compare(title: str, ours: float, theirs: float, unit: str = " s") -> None:
+    print(f"{title}: pmbq {ours:.3g}{unit}, peer {theirs:.3g}{unit}, ratio {ours / theirs:.3g}", flush=True)
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def loop() -> None:
@@ -52,10 +63,10 @@ def problems():
 
 
 def suite() -> None:
-    totals = []
+    totals, cases = [], problems()
     for run in (run_pmbq, run_emukit):
-        run(problems()[0], 8, 0)
-        totals.append(np.mean([seconds(run, each, 10 + 10 * each.dim, 0) for each in problems()]))
+        run(cases[0], 8, 0)
+        totals.append(np.mean([seconds(run, each, 10 + 10 * each.dim, 0) for each in cases]))
     compare("A mean run on the Genz suite, against Emukit", *totals)
 
 
@@ -72,6 +83,23 @@ def ask() -> None:
     compare("The median ask, against Emukit's step", np.median(ours), np.median(theirs))
 
 
+def _effective_rate(ours: bool) -> tuple[float, float]:
+    """The least bulk ESS over the seconds of a compiled fit, and the peak memory."""
+    problem, X = genz("product peak", 5, FIRST_SEED), np.random.default_rng(0).random((500, 5))
+    for rows in (20, 500):
+        start, data = time.perf_counter(), (X[:rows], problem.f(X[:rows]))
+        fitted = pmbq.from_data(*data, problem.measure, random_seed=0) if ours else fit(*data)
+        spent = time.perf_counter() - start
+    ess = fitted.diagnostics.ess if ours else float(az.ess(fitted).dataset.to_dataarray().min())
+    print(f"  ESS {ess:.0f} in {spent:.0f} s", flush=True)
+    return ess / spent, gigabytes()
+
+
+def large() -> None:
+    (ours, memory), (theirs, _) = (in_new_process(_effective_rate, each) for each in (True, False))
+    compare(f"Effective draws at 500 nodes and 5 axes, in {memory:.2f} GB", ours, theirs, " a second")
+
+
 def start() -> None:
     """A new process, first with an empty disk cache and then with what that run left there."""
     scripts = (
@@ -81,40 +109,66 @@ def start() -> None:
             "x = np.linspace(-3, 3, 23); p.fit(x[:, None], np.vectorize(f)(x))",
         ),
     )
-    times = []
+
+    def run(script: str, times: int, **environment: str) -> list[float]:
+        command = [sys.executable, "-c", script]
+        return [seconds(subprocess.run, command, env=os.environ | environment, check=True) for _ in range(times)]
+
+    empty, warm = [], []
     for script in scripts:
         with tempfile.TemporaryDirectory() as cache:
-            options = {"env": os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={cache}"}, "check": True}
-            times.append(
-                [seconds(subprocess.run, [sys.executable, "-c", script], **options) for _ in range(2)]
-            )
-    for title, pair in zip(("empty", "warm"), zip(*times, strict=True), strict=True):
-        compare(f"A new process with a {title} cache, against one plain fit", *pair)
+            first, *later = run(script, 4, PYTENSOR_FLAGS=f"base_compiledir={cache}")
+        empty.append(first)
+        warm.append(np.median(later))
+    compare("A new process with an empty cache, against one plain fit", *empty)
+    compare("The same with a warm cache", *warm)
+    compare("The import, against PyMC's", *(np.median(run(f"import {name}", 3)) for name in ("pmbq", "pymc")))
 
 
-def entry_points(sizes=((20, 1), (100, 5))) -> None:
-    """Seconds for each call, by nodes and axes."""
+def _second_problems() -> None:
+    pmbq.integrate(example, (-3, 3), 23, random_seed=0)
+    others = {
+        "bounds": (example, (0, 9), 23, None),
+        "size": (example, (-3, 3), 40, None),
+        "kernel": (example, (-3, 3), 23, pmbq.Matern32()),
+        "axes": (lambda x: example(x.sum()), [(0, 1)] * 3, 23, None),
+    }
+    for name, (*problem, kernel) in others.items():
+        with event.install_recorder("numba:compiler_lock") as recorder:  # also held to load from the disk
+            pmbq.integrate(*problem, kernel=kernel, random_seed=0)
+        print(f"Compilations for other {name}: {len(recorder.buffer) // 2}", flush=True)
+
+
+def second() -> None:
+    in_new_process(_second_problems)
+
+
+def _long_loop() -> None:
+    problem = genz("continuous", 2, FIRST_SEED)
+    quadrature, start = pmbq.Quadrature(problem.measure, random_seed=0), time.perf_counter()
+    for step in range(1, 301):
+        node = quadrature.ask(1)
+        quadrature.tell(node, problem.f(node))
+        if step % 50 == 0:
+            print(f"Step {step}: {time.perf_counter() - start:.0f} s, {gigabytes('VmRSS'):.3f} GB", flush=True)
+
+
+def leak() -> None:
+    in_new_process(_long_loop)
+
+
+def entry_points() -> None:
     table = {}
-    for count, dim in (sizes[0], *sizes):  # the first pass compiles
-        problem, rng = genz("product peak", dim, FIRST_SEED), np.random.default_rng(0)
-        quadrature, nodes = pmbq.Quadrature(problem.measure, random_seed=0), rng.random((count, dim))
-        quadrature.tell(nodes, problem.f(nodes))
-        row = {"result": seconds(quadrature.result), "first ask": seconds(quadrature.ask)}
-        result = quadrature.result()
-        with tempfile.TemporaryDirectory() as folder:
-            table[f"{count} × {dim}"] = row | {
-                "ask(8)": seconds(quadrature.ask, 8),
-                "predict 10,000": seconds(result.predict, rng.random((10_000, dim))),
-                "loo": seconds(result.loo),
-                "plot_integrand": seconds(pmbq.plot_integrand, result),
-                "save": seconds(quadrature.save, f"{folder}/run.nc"),
-                "load": seconds(pmbq.load, f"{folder}/run.nc"),
-            }
-    scores.show("Seconds", pd.DataFrame(table))
+    for nodes, axes in itertools.product(NODES, AXES):
+        table[f"{nodes} × {axes}"] = rows = in_new_process(measure, nodes, axes, FIRST_SEED)
+        print(f"{nodes} × {axes}: {sum(spent for spent, _ in rows.values()):.0f} s", flush=True)
+    for index, title in enumerate(["Seconds", "Peak gigabytes of the process"]):
+        columns = {size: {name: pair[index] for name, pair in rows.items()} for size, rows in table.items()}
+        scores.show(f"{title}, by nodes × axes", pd.DataFrame(columns))
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (loop, suite, ask, start, entry_points)}
+    parts = {each.__name__: each for each in (loop, suite, ask, large, start, second, leak, entry_points)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts), help="the default is all")
     logging.disable(logging.WARNING)

@@ -9,6 +9,7 @@ from scipy import special
 from pmbq.inference import nuts, proposal
 from pmbq.inference.density import Density
 from pmbq.inference.laplace import Mode, Normal, find_modes, starting_points
+from pmbq.inference.tuning import Tuning
 from pmbq.model.problem import Problem
 
 # A kernel this many nats behind the best, by Laplace's approximation, is not worth a NUTS run.
@@ -32,42 +33,38 @@ class KernelFit:
             exact = problem.log_likelihood(draw, problem.ensemble(draw).summarise())[0]
             self._modes = [Mode(Normal(np.empty(0), np.empty((0, 0))), exact)] if np.isfinite(exact) else []
         self.log_evidence = special.logsumexp([mode.log_evidence for mode in self._modes] or [-np.inf])
-        self._normal = self._modes[0].normal if self._modes else None
+        self._tuning = Tuning(self._modes[0].normal) if self._modes else None
 
     @property
     def mode(self) -> np.ndarray | None:
         return self._modes[0].normal.centre if self._modes else None
 
-    def sample(
-        self, rng: np.random.Generator, chains: int, *, tune: int, draws: int, accept: float = 0.8
-    ) -> nuts.Chains:
+    def sample(self, rng: np.random.Generator, chains: int, draws: int) -> nuts.Chains:
         """Lengthen the chains by `draws`."""
-        assert self._normal is not None
-        if not self.density.dim:
-            shape = chains, draws
-            more = nuts.Chains(
-                np.empty((*shape, 0)), np.zeros(shape), np.zeros((*shape, len(nuts.STATISTICS)))
-            )
+        assert self._tuning is not None
+        if self.density.dim:
+            starts = self._first_starts(rng, chains) if self.chains is None else self.chains.positions[:, -1]
+            more, self._tuning = nuts.sample(self.density, self._tuning, starts, draws, rng)
         else:
-            if self.chains is None:
-                # Chains start in each mode that matters, so that R-hat shows it if they do not meet.
-                modes = [mode for mode in self._modes if mode.log_evidence > self.log_evidence - 3]
-                noise = 0.5 * rng.standard_normal((chains, self.density.dim))
-                starts = np.array(
-                    [modes[chain % len(modes)].normal.colour(z) for chain, z in enumerate(noise)]
-                )
-            else:
-                self._normal, starts = self._normal.refitted(self.chains.pooled), self.chains.positions[:, -1]
-            more = nuts.sample(
-                self.density, self._normal, starts, rng, tune=tune, draws=draws, target_accept=accept
-            )
+            more = nuts.Chains(*(np.zeros((chains, draws, *rest)) for rest in ([0], [], [len(nuts.STATISTICS)])))
         self.chains = more if self.chains is None else self.chains + more
         return self.chains
 
+    def _first_starts(self, rng: np.random.Generator, chains: int) -> np.ndarray:
+        # Chains start in each mode that matters, so that R-hat shows it if they do not meet.
+        modes = [mode for mode in self._modes if mode.log_evidence > self.log_evidence - 3]
+        noise = 0.5 * rng.standard_normal((chains, self.density.dim))
+        return np.array([modes[chain % len(modes)].normal.colour(z) for chain, z in enumerate(noise)])
+
+    @property
+    def diverged(self) -> bool:
+        return self.chains is not None and bool(self.chains.statistics[..., 0].any())
+
     def forget(self) -> None:
         """Treat the draws so far as tuning: keep what they taught, and where each chain stands."""
-        if self.chains is not None and self._normal is not None and self.density.dim:
-            self._normal = self._normal.refitted(self.chains.pooled)
+        if self.chains is not None and self._tuning is not None:
+            if self.diverged:
+                self._tuning = self._tuning.careful()
             self.chains = nuts.Chains(*(each[:, -1:] for each in vars(self.chains).values()))
 
     @property

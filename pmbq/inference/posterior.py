@@ -17,7 +17,7 @@ CHAINS = 4
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.002
-_PILOT_TUNE, _PILOT_DRAWS, _RETUNE = 20, 30, 20
+_PILOT_DRAWS = 30
 _SURPRISE_DRAWS = 16
 _MOST_STEPS = 150_000  # of NUTS in one attempt: a posterior this hard will not yield to the next
 # Draws a chain, and jumps a draw, in each attempt. Each builds on the one before.
@@ -120,34 +120,31 @@ def fit_posterior(
     fits = fit_kernels(problem.rounded(), starts or [None] * len(problem.specification.kernels), tries=3)
     candidates = plausible(fits)
     for fit in candidates:
-        fit.sample(rng, CHAINS, tune=_PILOT_TUNE, draws=_PILOT_DRAWS)
+        fit.sample(rng, CHAINS, _PILOT_DRAWS)
         if len(candidates) > 1:
             fit.estimate_evidence(rng)
-    tune, accept = _RETUNE, 0.8
     for length, jumps in _ATTEMPTS:
-        kernels = _allot(fits, length, rng, tune, accept)
+        kernels = _allot(fits, length, rng)
         if jumps:
             used = [fits[index] for index in np.unique(kernels)]
             for fit in used:
                 fit.jump(jumps, rng)
                 if len(used) > 1:
                     fit.estimate_evidence(rng)
-            kernels = _allot(fits, length, rng, tune, accept)
+            kernels = _allot(fits, length, rng)
         posterior = _pool(problem, fits, kernels, kernel_weights(fits), rng)
         health = posterior.health
         if health.good or posterior.statistics[:, nuts.STATISTICS.index("n_steps")].sum() > _MOST_STEPS:
             break
-        if health.divergent or (jumps and health.rhat > 1.05):
-            tune, accept = 2 * tune, 1 - (1 - accept) / 3 if health.divergent else accept
-            for fit in fits:
+        for fit in fits:
+            if (health.divergent and fit.diverged) or (jumps and health.rhat > 1.05):
                 fit.forget()
     variance = posterior.per_draw.integral_variance * posterior.widening**2
     return replace(posterior, per_draw=posterior.per_draw._replace(integral_variance=variance))
 
 
 def _allot(
-    fits: list[KernelFit], length: int, rng: np.random.Generator, tune: int, accept: float
-) -> np.ndarray:
+fits: list[KernelFit], length: int, rng: np.random.Generator) -> np.ndarray:
     """Give each draw of each chain a kernel, and run NUTS until every kernel has draws enough.
 
     A chain visits the kernels in random order, so that it is a chain of the averaged model.
@@ -157,7 +154,7 @@ def _allot(
     for index, fit in enumerate(fits):
         missing = (kernels == index).sum(1).max() - (0 if fit.chains is None else fit.chains.length)
         if missing > 0:
-            fit.sample(rng, CHAINS, tune=tune, draws=int(missing), accept=accept)
+            fit.sample(rng, CHAINS, int(missing))
     return kernels
 
 

@@ -9,6 +9,10 @@ from threadpoolctl import ThreadpoolController
 
 _controller = functools.cache(ThreadpoolController)
 
+# Having seen a block this large freed, glibc keeps smaller ones for reuse. Otherwise it hands each matrix
+# back to the system, and page faults take a quarter of a gradient's time at 500 nodes.
+np.empty(4_000_000)
+
 
 def generator(random_seed: Any) -> np.random.Generator:
     try:

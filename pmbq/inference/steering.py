@@ -16,7 +16,6 @@ from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
 
 _DRAWS = 48
-_TUNE = 20
 # NUTS runs again when the data have grown by the first factor and the effective number of draws
 # is below the second.
 _STALE = ((1.0, 2.5), (1.12, 10.0), (1.35, np.inf))
@@ -88,7 +87,7 @@ def steer(
     for fit, count, mode in zip(fits, counts, modes, strict=True):
         mode[: fit.density.dim] = np.nan if fit.mode is None else fit.mode
         if count:
-            chains = fit.sample(rng, 1, tune=_TUNE, draws=int(count))
+            chains = fit.sample(rng, 1, int(count))
             parts.append(fit.density.draws(chains.pooled))
     draws = Draws.join(parts)
     summary = problem.ensemble(draws).summarise()

@@ -5,6 +5,7 @@ against the envelope 1 + tilt·(2t − 1), and everything follows from its parti
 Mⱼ(s) = ∫₀ˢ rʲ k(r) dr. These are incomplete gamma functions, which lose no digits at any lengthscale.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -14,8 +15,23 @@ from pmbq.maths.tracing import Tensor
 
 type PartialMoments = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
+_SERIES_BELOW = 2.0
+_SERIES_TERMS = 22
 _FRACTION_FROM = 4.0
 _FRACTION_DEPTH = 24
+
+
+def _lower_gamma(power: int, t: Tensor, decay: Tensor) -> Tensor:
+    """∫₀ᵗ u^power·exp(−u) du, given decay = exp(−t). PyTensor's gammainc takes several times as long."""
+    # Both are parts of exp's series: its tail where that is small, or else the whole less its head.
+    near, terms = t < _SERIES_BELOW, [1 / math.factorial(order) for order in range(_SERIES_TERMS + 2)]
+    small = pt.switch(near, t, 0.0)
+    tail = small ** (power + 1) * _polynomial(terms[power + 1 :], small)
+    return math.factorial(power) * pt.switch(near, decay * tail, 1 - decay * _polynomial(terms[: power + 1], t))
+
+
+def _polynomial(coefficients: list[float], x: Tensor) -> Tensor:
+    return functools.reduce(lambda total, each: total * x + each, reversed(coefficients))
 
 
 def exp_quad_moments(profile: Tensor, s: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -24,7 +40,7 @@ def exp_quad_moments(profile: Tensor, s: Tensor) -> tuple[Tensor, Tensor, Tensor
     return (
         math.sqrt(math.pi / 2) * pt.erf(s * math.sqrt(0.5)),
         -pt.expm1(-half_square),
-        2 * pt.gammainc(2.0, half_square),
+        2 * _lower_gamma(1, half_square, pt.exp(-half_square)),
     )
 
 
@@ -34,9 +50,9 @@ def matern_moments(profile: Tensor, s: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     c1, c2, t = profile[0] / a, profile[1] / (a * a), a * s
     decay = pt.exp(-t)
     # gⱼ = ∫₀ᵗ uʲ exp(−u) du. Recurring downwards only adds positive terms.
-    g5 = 120 * pt.gammainc(6.0, t)
+    g5 = _lower_gamma(5, t, decay)
     g4 = (g5 + t**5 * decay) / 5
-    g3 = 6 * pt.gammainc(4.0, t)  # anew, so that a graph without M₃ needs no g₅
+    g3 = _lower_gamma(3, t, decay)  # anew, so that a graph without M₃ needs no g₅
     g2 = (g3 + t * t * t * decay) / 3
     g1 = (g2 + t * t * decay) / 2
     g0 = g1 + t * decay

@@ -1,8 +1,9 @@
 """Numba loops as PyTensor operations."""
 
-import inspect
+import functools
 import zlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,7 +13,6 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
-from pmbq.maths import lapack
 from pmbq.maths.tracing import Tensor
 
 # Stated, or a loop would inherit fast maths from a user's model, and lose its rounding steps.
@@ -39,5 +39,11 @@ class LoopOp(Op):
 @register_funcify_default_op_cache_key(LoopOp)
 def _compile(op: LoopOp, **kwargs: Any) -> tuple[Callable[..., Any], int]:
     # The checksum keeps PyTensor's disk cache from serving another version of the loop.
-    source = inspect.getsource(lapack) + inspect.getsource(inspect.getmodule(op))  # type: ignore[arg-type]
-    return type(op).function, zlib.crc32(source.encode())
+    return type(op).function, _checksum()
+
+
+@functools.cache
+def _checksum() -> int:
+    """Of every module in this folder that is written for Numba."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return zlib.crc32(b"".join(each for each in sources if b"@loop" in each or b".intrinsic" in each))

@@ -7,32 +7,18 @@ These loops are where NUTS spends its time. Unlike the same formula in tensor op
 use the matrix's symmetry and need no array of size nodes × nodes × axes.
 """
 
-import math
-
 import numpy as np
 from pytensor.gradient import grad_not_implemented
 
+from pmbq.maths.exponential import exp_minus, fused
 from pmbq.maths.loops import LoopOp, loop
 from pmbq.maths.tracing import Tensor
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-# Adding this rounds a number to an integer, and leaves that, as a float's exponent, in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
-
 
 @loop
-def _decay(x: float) -> float:
-    """exp(−x) for x ≥ 0, to rounding. It runs in vector registers, three times faster than libm's."""
-    x = x if x < 200.0 else 200.0
-    rounded = _ROUNDER - x * (1 / math.log(2))
-    power = rounded - _ROUNDER
-    r = (-x - power * _LN2_HIGH) - power * _LN2_LOW
-    c, r2 = _TAYLOR, r * r
-    r4 = r2 * r2
-    tail = (c[6] + c[7] * r) + r2 * (c[8] + c[9] * r) + r4 * ((c[10] + c[11] * r) + r2 * c[12])
-    series = 1.0 + (r + r2 * ((c[2] + c[3] * r) + r2 * (c[4] + c[5] * r) + r4 * tail))
-    return series * np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+def _profile(r: float, c1: float, c2: float, a: float, b: float) -> tuple[float, float]:
+    """The two factors of k(r)."""
+    return fused(r, fused(c2, r, c1), 1.0), exp_minus(r * fused(b, r, a))
 
 
 @loop
@@ -62,8 +48,8 @@ def _fill(
         count = row if below_diagonal else right.shape[1]
         _distances(left, row, right, count, lengthscale, factors)
         for j in range(count * len(lengthscale)):
-            r = factors[j]
-            factors[j] = 1.0 - gamma + gamma * (1.0 + r * (c1 + c2 * r)) * _decay(r * (a + b * r))
+            polynomial, decay = _profile(factors[j], c1, c2, a, b)
+            factors[j] = fused(gamma * polynomial, decay, 1.0 - gamma)
         for j in range(count):
             out[row, j] = factors[j]
         for axis in range(1, len(lengthscale)):
@@ -112,10 +98,11 @@ def _gram_pullback(
         _distances(nodes, row, nodes, row, lengthscale, by_distance)
         for j in range(row * dim):
             r = by_distance[j]
-            polynomial, decay = 1.0 + r * (c1 + c2 * r), _decay(r * (a + b * r))
-            inverse = 1.0 / (1.0 - gamma + gamma * polynomial * decay)
-            by_distance[j] = r * (polynomial * (a + 2.0 * b * r) - c1 - 2.0 * c2 * r) * decay * inverse
-            by_gamma[j] = (polynomial * decay - 1.0) * inverse
+            polynomial, decay = _profile(r, c1, c2, a, b)
+            inverse = 1.0 / fused(gamma * polynomial, decay, 1.0 - gamma)
+            fall = fused(polynomial, fused(2.0 * b, r, a), -fused(2.0 * c2, r, c1))
+            by_distance[j] = r * fall * decay * inverse
+            by_gamma[j] = fused(polynomial, decay, -1.0) * inverse
         for j in range(row):
             weights[j] = cotangent[row, j] * gram[row, j]
         for axis in range(dim):
