@@ -73,7 +73,10 @@ def _calls(nodes: int, axes: int, seed: int, record: Callable) -> None:
     visited = 0.3 + 0.6 * rng.standard_normal((nodes - STEPS, axes))
     earlier |= {"X": visited, "y": log_likelihood(visited)}
     with suppress(ValueError):  # 20 nodes are too few for 15 axes
-        record("evidence", lambda: pmbq.evidence(log_likelihood, [stats.norm()] * axes, nodes, **earlier, **quiet))
+        record(
+            "evidence",
+            lambda: pmbq.evidence(log_likelihood, [stats.norm()] * axes, nodes, **earlier, **quiet),
+        )
 
 
 def _gradients(X: np.ndarray, y: np.ndarray, measure: list) -> None:

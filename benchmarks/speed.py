@@ -112,7 +112,9 @@ def start() -> None:
 
     def run(script: str, times: int, **environment: str) -> list[float]:
         command = [sys.executable, "-c", script]
-        return [seconds(subprocess.run, command, env=os.environ | environment, check=True) for _ in range(times)]
+        return [
+            seconds(subprocess.run, command, env=os.environ | environment, check=True) for _ in range(times)
+        ]
 
     empty, warm = [], []
     for script in scripts:
@@ -150,7 +152,9 @@ def _long_loop() -> None:
         node = quadrature.ask(1)
         quadrature.tell(node, problem.f(node))
         if step % 50 == 0:
-            print(f"Step {step}: {time.perf_counter() - start:.0f} s, {gigabytes('VmRSS'):.3f} GB", flush=True)
+            print(
+                f"Step {step}: {time.perf_counter() - start:.0f} s, {gigabytes('VmRSS'):.3f} GB", flush=True
+            )
 
 
 def leak() -> None:

@@ -8,9 +8,9 @@ from pmbq.front.evidence import Evidence, evidence
 from pmbq.front.loading import load
 from pmbq.front.plots import plot_acquisition, plot_history, plot_integral, plot_integrand
 from pmbq.front.quadrature import Quadrature
-from pmbq.inference.bayes_factor import BayesFactor, bayes_factor
-from pmbq.inference.diagnostics import QuadratureWarning
-from pmbq.inference.evidence_result import EvidenceResult
+from pmbq.inference.checking.diagnostics import QuadratureWarning
+from pmbq.inference.evidence.bayes_factor import BayesFactor, bayes_factor
+from pmbq.inference.evidence.result import EvidenceResult
 from pmbq.inference.result import Result
 from pmbq.maths.kernels import Brownian, ExpQuad, Kernel, Matern12, Matern32, Matern52
 from pmbq.model.integral import integral

@@ -107,8 +107,7 @@ def test_repeated_nodes(gap):
     once = pmbq.from_data(x, np.sin(3 * x), (0, 1), random_seed=0)
     again = pmbq.from_data(twice, np.sin(3 * twice), (0, 1), random_seed=0)
     assert again.idata.observed_data.equals(once.idata.observed_data)
-    # Up to Monte Carlo error: each number of rows has its own random stream.
-    assert np.ptp(again.interval()) == pytest.approx(np.ptp(once.interval()), rel=0.15)
+    assert again.interval() == once.interval()
 
     quadrature = pmbq.Quadrature((0, 1))
     quadrature.tell(x, np.sin(3 * x))

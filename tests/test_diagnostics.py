@@ -7,10 +7,10 @@ import pytest
 from scipy import special, stats
 
 import pmbq
-from pmbq.inference import checks
-from pmbq.inference.diagnostics import diagnose
+from pmbq.inference.checking import checks
+from pmbq.inference.checking.diagnostics import diagnose
+from pmbq.inference.checking.leave_one_out import conditionals
 from pmbq.inference.history import Estimate
-from pmbq.inference.leave_one_out import conditionals
 from tests import shown_results as shown
 
 GRID = (np.arange(24) + 0.5) / 24
@@ -97,7 +97,7 @@ def test_residuals_under_all_default_hyperparameters_agree_with_deleting_the_nod
             nodes=data.nodes[:, kept],
             values=data.values[kept],
             noise_variance=data.noise_variance[kept],
-            basis=data.basis[kept],
+            basis=data.basis[:, kept],
         )
         mean, variance, _, white = replace(whole, data=rest).predict(data.nodes[:, [row]].T)
         np.testing.assert_allclose(residual[:, row], data.values[row] - mean[:, 0], rtol=1e-3, atol=1e-7)

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import pmbq
-from pmbq.inference.density import Density
+from pmbq.inference.sampling.density import Density
 from pmbq.model.data import Data
 from pmbq.model.interpreted import INTERPRETED
 from pmbq.model.problem import Problem

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pmbq
-from pmbq.inference.digits import bracketed, plus_minus
+from pmbq.inference.reporting.digits import bracketed, plus_minus
 from pmbq.model.defaults import DEFAULT_PRIORS
 from tests import shown_results as shown
 

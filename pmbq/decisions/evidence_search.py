@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pmbq.inference.surrogate import Cloud, Surrogate, atoms
-from pmbq.inference.tracking import Track
-from pmbq.inference.valleys import probe
+from pmbq.inference.evidence.surrogate import Cloud, Surrogate, atoms
+from pmbq.inference.evidence.tracking import Track
+from pmbq.inference.evidence.valleys import probe
 from pmbq.maths.atoms import AtomicEnsemble
-from pmbq.maths.proposal import resample
+from pmbq.maths.normals import resample
 from pmbq.model.joint import Landscape
 
 _ATOMS = 192

@@ -13,16 +13,15 @@ from pmbq.decisions.evidence_search import near_the_living, next_latent
 from pmbq.front.evaluation import Evaluator
 from pmbq.front.quadrature import Quadrature
 from pmbq.front.state import Purpose, State
-from pmbq.inference.evidence_fit import EvidencePosterior, fit_evidence
-from pmbq.inference.evidence_result import EvidenceResult
+from pmbq.inference.evidence.fit import EvidencePosterior, fit_evidence
+from pmbq.inference.evidence.result import EvidenceResult
+from pmbq.inference.evidence.tracking import Track, follow
 from pmbq.inference.history import Estimate
 from pmbq.inference.runtime import generator, one_blas_thread
-from pmbq.inference.tracking import Track, follow
 from pmbq.model.data import Data
 from pmbq.model.joint import JointSpecification, Landscape, fewest_values
 from pmbq.model.measures import as_measure
 from pmbq.model.pymc_joint import PyMCJoint
-from pmbq.model.tables import read_data
 
 
 class Evidence(Quadrature):
@@ -93,11 +92,9 @@ class Evidence(Quadrature):
         return Landscape(self._specification, self._state.data)
 
     def _read(self, X: Any, y: Any, noise: Any) -> Data:
-        nodes, values, sds = read_data(self.measure, X, y, noise, allow_minus_inf=True)
-        self._specification.require_support(nodes)
-        return Data(
-            nodes, values, np.full(len(values), self._specification.known_noise) if sds is None else sds
-        )
+        data = Data.read(self._specification, X, y, noise, allow_minus_inf=True)
+        self._specification.require_support(data.nodes)
+        return data
 
     def _check(self, data: Data) -> None:
         Landscape(self._specification, data).distinct  # noqa: B018 (it raises if repeats conflict)

@@ -10,9 +10,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pmbq.inference.digits import plus_minus
 from pmbq.inference.history import Estimate
-from pmbq.maths.tracing import on_compile
+from pmbq.inference.reporting.digits import plus_minus
+from pmbq.maths.compiled.tracing import on_compile
 
 
 def say(message: str) -> None:

@@ -19,13 +19,13 @@ from pmbq.front import storage
 from pmbq.front.evaluation import Evaluator
 from pmbq.front.progress import Progress, progress, say
 from pmbq.front.state import Purpose, State
-from pmbq.inference.diagnostics import warn, warn_about
+from pmbq.inference.checking.diagnostics import warn, warn_about
 from pmbq.inference.history import Estimate
-from pmbq.inference.posterior import Posterior, fit_posterior
 from pmbq.inference.prior_draws import draw_integrands
 from pmbq.inference.result import Result
 from pmbq.inference.runtime import generator, one_blas_thread
-from pmbq.inference.steering import Steering, steer
+from pmbq.inference.sampling.posterior import Posterior, fit_posterior
+from pmbq.inference.sampling.steering import Steering, steer
 from pmbq.maths.acquisitions import read_acquisition
 from pmbq.maths.measure import Measure
 from pmbq.model.data import Data

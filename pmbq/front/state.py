@@ -6,10 +6,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from pmbq.inference.evidence.tracking import Bearings
 from pmbq.inference.history import Estimate
-from pmbq.inference.posterior import Posterior
-from pmbq.inference.steering import Particles
-from pmbq.inference.tracking import Bearings
+from pmbq.inference.sampling.posterior import Posterior
+from pmbq.inference.sampling.steering import Particles
 from pmbq.model.data import Data
 from pmbq.model.joint import JointSpecification
 from pmbq.model.specification import Specification
@@ -63,7 +63,8 @@ class State:
 
     def rng(self, purpose: Purpose) -> np.random.Generator:
         """A stream for each purpose and step, so that a look at the result does not alter the run."""
-        step = 0 if purpose is Purpose.DESIGN else len(self.data)
+        # A fit has one stream whatever the number of rows, so that a repeated row changes nothing.
+        step = 0 if purpose in (Purpose.DESIGN, Purpose.FIT) else len(self.data)
         return np.random.default_rng(
             [self.seed, purpose, step, len(self.pending) * (purpose is Purpose.SEARCH)]
         )

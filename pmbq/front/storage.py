@@ -1,34 +1,26 @@
-"""A run as one netCDF file. docs/file-format.md describes it."""
+"""A run as the arrays of a file. docs/file-format.md describes them."""
 
-import hashlib
-import io
 import json
-import os
-import uuid
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
+from pmbq.front import files
+from pmbq.front.files import Variables
 from pmbq.front.state import State
-from pmbq.inference.evidence_fit import EvidencePosterior
+from pmbq.inference.evidence.fit import EvidencePosterior
+from pmbq.inference.evidence.surrogate import Doubts
+from pmbq.inference.evidence.tracking import Bearings
 from pmbq.inference.history import Estimate
-from pmbq.inference.posterior import PerDraw, Posterior
-from pmbq.inference.steering import Particles
-from pmbq.inference.surrogate import Doubts
-from pmbq.inference.tracking import Bearings
+from pmbq.inference.sampling.posterior import PerDraw, Posterior
+from pmbq.inference.sampling.steering import Particles
 from pmbq.maths.ensemble import Draws
 from pmbq.maths.gp import Hyperparameters
 from pmbq.model.data import Data
 from pmbq.model.joint import Frame, JointProblem, JointSpecification, Landscape
 from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
-
-FORMAT_VERSION = 1
-
-type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
 def write(path: Path, state: State) -> None:
@@ -46,63 +38,15 @@ def write(path: Path, state: State) -> None:
         }
     )
     variables["settings"] = ("settings_byte",), np.frombuffer(settings.encode(), np.uint8)
-    dataset = xr.Dataset(variables)
-    dataset.attrs = {
-        "pmbq_format_version": FORMAT_VERSION,
-        "pmbq_version": version("pmbq"),
-        "checksum": _checksum(dataset),
-    }
-    # In memory first: HDF5 does not recover cleanly from a full disk.
-    content = dataset.to_netcdf(engine="h5netcdf")
-    _replace(path, content)
-
-
-def _replace(path: Path, content: memoryview) -> None:
-    """Put the content in place whole or not at all, also if the machine loses power."""
-    path = path.resolve()  # write through a link, not over it
-    beside = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        try:
-            with beside.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            beside.replace(path)
-        finally:
-            beside.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(
-            error.errno,
-            f"Cannot write {path} ({error.strerror}); any earlier file is as it was. Free some space, or "
-            "give a file's path in a folder that exists and is writable.",
-        ) from None
+    files.write(path, variables)
 
 
 def read(path: Path) -> State:
-    content = path.read_bytes()
-    foreign = f"{path} is not a file that pmbq saved, or it is damaged. Give another path, or restore a copy."
+    arrays = files.read(path)
     try:
-        dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf", decode_cf=False, phony_dims="sort")
-        found = int(dataset.attrs["pmbq_format_version"])
-    except Exception as error:  # HDF5 reports damage with many kinds of exception
-        raise ValueError(foreign) from error
-    if found > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {found}, and this pmbq reads up to {FORMAT_VERSION}. Upgrade pmbq."
-        )
-    try:
-        if dataset.attrs["checksum"] != _checksum(dataset):
-            raise ValueError("its checksum does not match its contents")
-        return _state({str(name): each.values for name, each in dataset.items()})
+        return _state(arrays)
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Restore a copy, or give another path.") from error
-
-
-def _checksum(dataset: xr.Dataset) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(map(str, dataset)):
-        digest.update(name.encode() + dataset[name].values.astype("<f8").tobytes())
-    return digest.hexdigest()
+        raise files.damaged(path, error) from error
 
 
 def _variables(state: State) -> Variables:

@@ -8,8 +8,8 @@ import pymc as pm
 
 from pmbq.inference.runtime import one_blas_thread
 from pmbq.maths import gp
+from pmbq.maths.compiled.tracing import as_symbols
 from pmbq.maths.kernels import Kernel
-from pmbq.maths.tracing import as_symbols
 from pmbq.model.data import Data
 from pmbq.model.interpreted import INTERPRETED, interpreting
 from pmbq.model.problem import Problem

@@ -10,15 +10,15 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pmbq.inference import report, workflow
-from pmbq.inference.datatree import to_datatree
-from pmbq.inference.diagnostics import Diagnostics, diagnose
+from pmbq.inference.checking.diagnostics import Diagnostics, diagnose
 from pmbq.inference.history import Estimate
-from pmbq.inference.methods import describe_methods
-from pmbq.inference.posterior import Posterior
+from pmbq.inference.reporting import report, workflow
+from pmbq.inference.reporting.datatree import to_datatree
+from pmbq.inference.reporting.methods import describe_methods
 from pmbq.inference.runtime import generator, one_blas_thread
+from pmbq.inference.sampling.posterior import Posterior
 from pmbq.maths.acquisitions import acquisition, read_acquisition
-from pmbq.maths.ensemble import CHUNK, Ensemble
+from pmbq.maths.ensemble import Ensemble
 from pmbq.maths.measure import Measure
 from pmbq.model.data import Data
 from pmbq.model.pymc_model import build_models
@@ -121,8 +121,7 @@ class Result:
     @property
     def kernel_weights(self) -> dict[str, float]:
         """Each kernel's posterior probability."""
-        names = self._posterior.problem.specification.kernel_names
-        return dict(zip(names, self._posterior.kernel_weights.tolist(), strict=True))
+        return self._posterior.weight_by_kernel
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -176,13 +175,9 @@ class Result:
     @one_blas_thread
     def predict(self, X: Any, *, draws: int = 64) -> Prediction:
         """The posterior mean and sd of f at the points `X`, over at most this many draws."""
-        problem, ensemble = self._posterior.problem, self._thinned(draws)
-        points = self.measure.to_standard(read_nodes(self.measure, X))
-        out = np.empty((2, len(points)))
-        for start in range(0, len(points), step := CHUNK // len(ensemble)):
-            mean, variance, *_ = ensemble.predict(points[start : start + step])
-            out[:, start : start + step] = mean.mean(0), np.sqrt(variance.mean(0) + mean.var(0))
-        return Prediction(problem.shift + problem.scale * out[0], problem.scale * out[1])
+        problem, points = self._posterior.problem, self.measure.to_standard(read_nodes(self.measure, X))
+        mean, sd = self._thinned(draws).pooled_prediction(points)
+        return Prediction(problem.shift + problem.scale * mean, problem.scale * sd)
 
     @one_blas_thread
     def acquisition(self, X: Any, kind: str = "ivr", *, draws: int = 64) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pmbq.maths.ensemble import Ensemble
 
@@ -15,14 +16,17 @@ FORMULAS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] 
 }
 
 
-def acquisition(name: str, ensemble: Ensemble, points: np.ndarray, noise_variance: float) -> np.ndarray:
-    """The acquisition at (points, axes), for an evaluation with this known noise variance."""
-    _, variance, covariance, white = ensemble.predict(points, with_integral=True)
-    total = ensemble.integral_variance()[:, None]
-    fall = np.minimum(covariance**2 / (variance + white + noise_variance), total)
-    # The variance of f·density, since that of f alone would send every node to a normal's tails.
-    local = variance * np.exp(-(points[:, ensemble.data.normal > 0] ** 2).sum(1))
-    return FORMULAS[name](fall, total, local).mean(0)
+def acquisition(name: str, ensemble: Ensemble, points: np.ndarray, noise_variance: ArrayLike) -> np.ndarray:
+    """The acquisition at (points, axes), for an evaluation with this known noise variance at each."""
+    total, out = ensemble.integral_variance()[:, None], np.empty(len(points))
+    for rows in ensemble.chunks(points):
+        _, variance, covariance, white = ensemble.predict(points[rows], with_integral=True)
+        noise = white + np.broadcast_to(noise_variance, len(points))[rows]
+        fall = np.minimum(covariance**2 / (variance + noise), total)
+        # The variance of f·density, since that of f alone would send every node to a normal's tails.
+        local = variance * np.exp(-(points[rows, ensemble.data.normal > 0] ** 2).sum(1))
+        out[rows] = FORMULAS[name](fall, total, local).mean(0)
+    return out
 
 
 def read_acquisition(name: str, *others: str) -> str:

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from pmbq.maths import gp
+from pmbq.maths.compiled.tracing import Tensor, traced
 from pmbq.maths.ensemble import Ensemble
 from pmbq.maths.kernels import Correlation
-from pmbq.maths.tracing import Tensor, traced
 
 
 @traced

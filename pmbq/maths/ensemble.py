@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pmbq.maths import gp
+from pmbq.maths.compiled.sharing import across_cores, chunks
 from pmbq.maths.kernels import Kernel
-from pmbq.maths.sharing import across_cores, chunks
 from pmbq.maths.trend import Constant
 
 # The most numbers in one working array: it bounds memory whatever the numbers of draws and points.
-CHUNK = 2_000_000
+_CHUNK = 2_000_000
 _CACHED = 65_536  # numbers: a block of predictions this small stays in the processor's cache
 
 
@@ -98,7 +98,7 @@ class Ensemble:
             return keep(_Conditioned(process, *gp.condition(*process, kernel_mean, double, basis_integral)))
 
         kept, nodes = [], len(self.data.values)
-        for rows in chunks(len(self), CHUNK // self.data.nodes.size):
+        for rows in chunks(len(self), _CHUNK // self.data.nodes.size):
             part = self.take(rows)
             columns = part.draws.kernel, *part.embed(self.data.nodes), *part.draws.hyperparameters
             kept += across_cores(condition, list(zip(*columns, strict=True)), entries=nodes**2 // 2)
@@ -135,6 +135,18 @@ class Ensemble:
         step = max(256, _CACHED // max(len(self.data.values), points.shape[1]))
         across_cores(fill, chunks(len(points), step), entries=_CACHED)
         return gp.Pointwise(*out)
+
+    def chunks(self, points: np.ndarray) -> list[slice]:
+        """Parts of the points small enough to `predict` at once."""
+        return chunks(len(points), _CHUNK // len(gp.Pointwise._fields) // len(self))
+
+    def pooled_prediction(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and sd of f over all draws."""
+        mean, sd = np.empty((2, len(points)))
+        for rows in self.chunks(points):
+            means, variances, *_ = self.predict(points[rows])
+            mean[rows], sd[rows] = means.mean(0), np.sqrt(variances.mean(0) + means.var(0))
+        return mean, sd
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """Each value's residual from its prediction by the others, and that prediction's sd."""

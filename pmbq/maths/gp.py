@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from pmbq.maths import bordered
+from pmbq.maths.compiled import bordered
+from pmbq.maths.compiled.tracing import Tensor, traced
 from pmbq.maths.kernels import Correlation
-from pmbq.maths.tracing import Tensor, traced
 
 _JITTER_PER_NODE = 1e-14
 # A variance is a difference of two numbers near the prior variance, and is known no better than they are.

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from pmbq.maths import embeddings, stationary
-from pmbq.maths.tracing import Tensor, traced
+from pmbq.maths import embeddings
+from pmbq.maths.compiled import stationary
+from pmbq.maths.compiled.tracing import Tensor, traced
 
 
 class Correlation(NamedTuple):
@@ -37,7 +38,6 @@ class Kernel:
     amplitude: Any = None
 
     correlation: ClassVar[Correlation]
-    partial_moments: ClassVar[embeddings.PartialMoments]
     normal_mean: ClassVar[Callable[[Tensor, Tensor, Tensor], Tensor]]
 
     def __repr__(self) -> str:
@@ -55,7 +55,7 @@ class Kernel:
         profile, mean, double = cls.correlation.profile, 1.0, 1.0
         if (axes := np.flatnonzero(~normal)).size:
             mean, double = _on_intervals(
-                cls.partial_moments, profile, points[axes], lengthscale[:, axes], interaction, tilt[:, axes]
+                profile, points[axes], lengthscale[:, axes], interaction, tilt[:, axes]
             )
         if (axes := np.flatnonzero(normal)).size:
             scale, shift = lengthscale[:, axes], tilt[:, axes]
@@ -74,7 +74,6 @@ def _product(per_axis: Tensor, interaction: Tensor) -> Tensor:
 
 @traced
 def _on_intervals(
-    moments: embeddings.PartialMoments,
     profile: Tensor,
     points: Tensor,
     lengthscale: Tensor,
@@ -83,8 +82,8 @@ def _on_intervals(
 ) -> tuple[Tensor, Tensor]:
     shape = lengthscale[:, :, None], tilt[:, :, None]
     return (
-        _product(embeddings.interval_mean(moments, profile, points, *shape), interaction),
-        _product(embeddings.interval_double(moments, profile, *shape), interaction),
+        _product(embeddings.interval_mean(profile, points, *shape), interaction),
+        _product(embeddings.interval_double(profile, *shape), interaction),
     )
 
 
@@ -105,12 +104,10 @@ class ExpQuad(Kernel):
     """k = exp(−r²/2) with r = |x − x′| / lengthscale, for infinitely smooth integrands."""
 
     correlation = Correlation(np.array([0.0, 0.0, 0.0, 0.5]))
-    partial_moments = embeddings.exp_quad_moments
     normal_mean = embeddings.exp_quad_normal_mean
 
 
 class _Matern(Kernel):
-    partial_moments = embeddings.matern_moments
     normal_mean = embeddings.matern_normal_mean
 
 

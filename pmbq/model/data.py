@@ -26,8 +26,10 @@ class Data:
         return cls(np.empty((0, dim)), np.empty(0), np.empty(0))
 
     @classmethod
-    def read(cls, specification: Specification, X: Any, y: Any, noise: Any = None) -> "Data":
-        nodes, values, sds = read_data(specification.measure, X, y, noise)
+    def read(
+        cls, specification: Specification, X: Any, y: Any, noise: Any = None, *, allow_minus_inf: bool = False
+    ) -> "Data":
+        nodes, values, sds = read_data(specification.measure, X, y, noise, allow_minus_inf=allow_minus_inf)
         return cls(nodes, values, np.full(len(values), specification.known_noise) if sds is None else sds)
 
     def __len__(self) -> int:

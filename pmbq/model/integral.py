@@ -8,8 +8,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from pmbq.maths.compiled.tracing import Tensor
 from pmbq.maths.kernels import Matern52
-from pmbq.maths.tracing import Tensor
 from pmbq.model.data import Data
 from pmbq.model.interpreted import INTERPRETED
 from pmbq.model.problem import Problem

@@ -14,7 +14,7 @@ from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.utils import MissingInputError
 
-from pmbq.maths.tracing import Tensor
+from pmbq.maths.compiled.tracing import Tensor
 from pmbq.model.interpreted import INTERPRETED, interpreting
 from pmbq.model.pymc_distributions import random_variables
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pmbq.maths import gp
+from pmbq.maths.compiled.tracing import Tensor
 from pmbq.maths.ensemble import Draws, Ensemble
-from pmbq.maths.tracing import Tensor
 from pmbq.model.data import Data
 from pmbq.model.defaults import MOST_TILTED_AXES
 from pmbq.model.specification import Specification

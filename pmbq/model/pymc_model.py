@@ -7,8 +7,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmbq.maths import gp
+from pmbq.maths.compiled.tracing import Tensor, as_symbols
 from pmbq.maths.kernels import Brownian, Correlation, Kernel
-from pmbq.maths.tracing import Tensor, as_symbols
 from pmbq.model.defaults import BY_AXIS, DEFAULT_PRIORS, NEUTRAL, typical_lengthscale
 from pmbq.model.priors import Prior
 from pmbq.model.problem import Problem

@@ -10,7 +10,7 @@ from scipy.stats import qmc
 from pmbq.front.plots.canvas import legend, panels, require_result, starts_row
 from pmbq.front.plots.evidence import plot_worth
 from pmbq.front.plots.inputs import draw_map, grid_along, label_input, map_points, nodes_of
-from pmbq.inference.evidence_result import EvidenceResult
+from pmbq.inference.evidence.result import EvidenceResult
 from pmbq.inference.result import Result
 from pmbq.maths.acquisitions import read_acquisition
 from pmbq.model.tables import present_nodes

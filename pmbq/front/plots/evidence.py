@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pmbq.front.plots.canvas import TRUTH, legend, panels, show_all_digits, starts_row
-from pmbq.front.plots.inputs import label_input, nodes_of
-from pmbq.inference.evidence_result import EvidenceResult
-from pmbq.model.tables import present_node, present_nodes
+from pmbq.front.plots.inputs import evaluate, label_input, nodes_of
+from pmbq.inference.evidence.result import EvidenceResult
+from pmbq.model.tables import present_nodes
 
 
 def _slices(result: EvidenceResult, axes: list[Axes], label: str) -> Iterator[tuple[Axes, int, np.ndarray]]:
@@ -39,9 +39,7 @@ def plot_log_likelihood(result: EvidenceResult, truth: Callable[..., float] | No
         marks = each.scatter(nodes[high, index], result.y[high], s=8, color="0.5")
         entries: list[Any] = [((band, curve), "slice ± 2 sd"), (marks, "evaluations")]
         if truth is not None:
-            points = [present_node(measure, point) for point in line]
-            values = [truth(**point) if isinstance(point, dict) else truth(point) for point in points]
-            entries.append((each.plot(x, np.ravel(values), **TRUTH)[0], "truth"))
+            entries.append((each.plot(x, evaluate(truth, result, line), **TRUTH)[0], "truth"))
         low, top = result.y[high].min(), result.y[high].max()
         each.set_ylim(low - 1, top + 1 + 0.1 * (top - low))
         show_all_digits(each.yaxis)

@@ -1,5 +1,6 @@
 """Lay an input along the side of a plot, and two of them over a map."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.ticker import NullFormatter
 from pmbq.front.plots.canvas import literal, show_all_digits
 from pmbq.inference.result import Result
 from pmbq.maths.axes import LatentAxis
+from pmbq.model.tables import present_node
 
 _NORMAL_VIEW = 3.0  # sds on each side
 _MAP_POINTS = 48
@@ -16,6 +18,12 @@ _MAP_POINTS = 48
 
 def nodes_of(result: Result) -> np.ndarray:
     return np.asarray(result.X, dtype=float).reshape(len(result.y), -1)
+
+
+def evaluate(f: Callable[..., float], result: Result, nodes: np.ndarray) -> np.ndarray:
+    """A user's function at each of (nodes, axes), called as the integrand is."""
+    points = [present_node(result.measure, node) for node in nodes]
+    return np.ravel([f(**point) if isinstance(point, dict) else f(point) for point in points])
 
 
 def grid_along(result: Result, index: int, count: int, also: Any = ()) -> np.ndarray:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from pmbq.front.plots.canvas import TRUTH, legend, literal, panels, require_result, show_all_digits
-from pmbq.inference.digits import plus_minus
+from pmbq.inference.reporting.digits import plus_minus
 from pmbq.inference.result import Result
 
 _TAIL = 0.005  # left out of view on each side, since a mixture's tails can be very long

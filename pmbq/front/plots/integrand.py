@@ -9,11 +9,11 @@ from matplotlib.colors import PowerNorm
 
 from pmbq.front.plots.canvas import TRUTH, legend, panels, require_result, show_all_digits, starts_row
 from pmbq.front.plots.evidence import plot_log_likelihood
-from pmbq.front.plots.inputs import draw_map, grid_along, label_input, map_points, nodes_of
-from pmbq.inference.effects import main_effect
-from pmbq.inference.evidence_result import EvidenceResult
+from pmbq.front.plots.inputs import draw_map, evaluate, grid_along, label_input, map_points, nodes_of
+from pmbq.inference.checking.effects import main_effect
+from pmbq.inference.evidence.result import EvidenceResult
 from pmbq.inference.result import Result
-from pmbq.model.tables import present_node, present_nodes
+from pmbq.model.tables import present_nodes
 
 
 def plot_integrand(result: Result, *, truth: Callable[..., float] | None = None, ax: Any = None) -> Any:
@@ -56,9 +56,7 @@ def _band(ax: Axes, result: Result, truth: Callable[..., float] | None) -> None:
     entries: list[Any] = [((band, line), "mean ± 2 sd")]
     if truth is not None:
         inner = grid[1:-1]  # f may be singular at an end
-        points = [present_node(measure, each) for each in inner[:, None]]
-        values = [truth(**point) if isinstance(point, dict) else truth(point) for point in points]
-        entries.append((ax.plot(inner, np.ravel(values), **TRUTH)[0], "truth"))
+        entries.append((ax.plot(inner, evaluate(truth, result, inner[:, None]), **TRUTH)[0], "truth"))
     entries.append((ax.scatter(nodes, result.y, s=16, color="black", zorder=3), "evaluations"))
     label_input(ax, "x", result, 0, grid)
     ax.set_ylabel("f")

@@ -1,0 +1,1 @@
+"""Whether an interval can be trusted. Start with diagnostics.py."""

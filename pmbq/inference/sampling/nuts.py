@@ -1,0 +1,115 @@
+"""Chains of nutpie's NUTS on a compiled density."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from pmbq.inference.sampling.density import Density
+from pmbq.inference.sampling.tuning import Tuning
+from pmbq.maths.compiled.sharing import THREADS, chunks
+
+# Below this many nodes a gradient is so quick that threads would only queue for the GIL.
+_PARALLEL_FROM = 40
+_TUNE = 20
+STATISTICS = ("diverging", "energy", "n_steps", "step_size")
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    positions: np.ndarray  # (chains, draws, parameters)
+    logp: np.ndarray  # (chains, draws)
+    statistics: np.ndarray  # (chains, draws, STATISTICS)
+
+    def __add__(self, later: "Chains") -> "Chains":
+        return Chains(*map(np.hstack, zip(vars(self).values(), vars(later).values(), strict=True)))
+
+    @property
+    def length(self) -> int:
+        return self.positions.shape[1]
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.statistics[..., STATISTICS.index("diverging")].any())
+
+    @property
+    def pooled(self) -> np.ndarray:
+        return np.concatenate(self.positions)
+
+
+def sample(
+    density: Density, tuning: Tuning, starts: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[Chains, Tuning]:
+    """Run a chain from each start; return the chains, and the tuning for the next run."""
+    seeds = rng.integers(2**63, size=len(starts)).tolist()
+    whitened, chains = tuning.normal.whiten(starts), []
+    for group in chunks(len(starts), THREADS if density.entries >= _PARALLEL_FROM**2 else 1):
+        running = [
+            _Chain(density, tuning, *each, draws) for each in zip(whitened[group], seeds[group], strict=True)
+        ]
+        try:
+            chains += [each.wait() for each in running]
+        except KeyboardInterrupt:
+            for each in running:
+                each.sampler.cancel()
+            raise
+    z, gradients, table = map(np.array, zip(*chains, strict=True))
+    acceptance, logp, statistics = table[..., 0], table[..., 1], table[..., 2:]
+    step_size = np.exp(np.log(statistics[..., STATISTICS.index("step_size")]).mean())
+    learnt = tuning.learnt(np.concatenate(z), np.concatenate(gradients), step_size, acceptance.mean())
+    return Chains(tuning.normal.colour(z), logp, statistics), learnt
+
+
+class _Chain:
+    """One chain, running in the background. nutpie takes no mass matrix, so it gets whitened coordinates."""
+
+    def __init__(self, density: Density, tuning: Tuning, start: np.ndarray, seed: int, draws: int) -> None:
+        centre, factor = tuning.normal.centre, tuning.normal.factor
+        if tuning.step_size is None:
+            self._tune, self._unit, options = _TUNE, np.ones(density.dim), {}
+        else:
+            # nutpie starts with a mass matrix of |gradient|. In these units, that is the identity in z.
+            slope = density(tuning.normal.colour(start))[1] @ factor
+            self._tune, self._unit = 1, np.maximum(np.abs(slope), 1e-12)
+            options = {"step_size_adapt_method": str(tuning.step_size)}
+        logp = density.whitened(centre, factor * self._unit)
+
+        def initial_point(seed: int) -> np.ndarray:
+            # A start that nutpie has refused once must not come back.
+            return (start + 1e-6 * np.random.default_rng(seed).standard_normal(density.dim)) / self._unit
+
+        model = from_pyfunc(
+            density.dim,
+            lambda: logp,
+            lambda *seeds: lambda z: {"z": z},
+            [np.dtype(float)],
+            [(density.dim,)],
+            ["z"],
+            make_initial_point_fn=initial_point,
+        )
+        self.sampler = nutpie.sample(
+            model,
+            chains=1,
+            cores=1,
+            tune=self._tune,
+            draws=draws,
+            seed=seed,
+            maxdepth=8,
+            store_gradient=True,
+            progress_bar=False,
+            return_raw_trace=True,
+            blocking=False,
+            **options,
+        )
+
+    def wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The whitened draws, the gradients there, and a table of acceptance, logp and `STATISTICS`."""
+        (drawn,), (stats,) = self.sampler.wait().get_arrow_trace()
+
+        def read(table: Any, name: str) -> np.ndarray:
+            return np.array(table.column(name).to_pylist()[self._tune :], dtype=float)
+
+        table = np.column_stack([read(stats, name) for name in ("mean_tree_accept", "logp", *STATISTICS)])
+        return read(drawn, "z") * self._unit, read(stats, "gradient") / self._unit, table

@@ -1,0 +1,1 @@
+"""What makes the formulas fast: tracing, and the Numba loops that serve as PyTensor operations."""
