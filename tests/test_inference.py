@@ -6,7 +6,10 @@ import pytest
 from scipy import special, stats
 
 import pmbq
+from pmbq.inference.sampling import nuts
 from pmbq.inference.sampling.density import Density
+from pmbq.inference.sampling.laplace import Normal, find_modes, starting_points
+from pmbq.inference.sampling.tuning import Tuning
 from pmbq.model.data import Data
 from pmbq.model.interpreted import INTERPRETED
 from pmbq.model.problem import Problem
@@ -130,3 +133,26 @@ def test_priors_are_in_the_users_units():
     assert float(drawn["amplitude"].mean()) == pytest.approx(5.5e6, rel=0.1)
     assert float(drawn["noise"].mean()) == pytest.approx(10.5, rel=0.01)
     assert (float(drawn["mean"].mean()), float(drawn["mean"].std())) == pytest.approx((-3e6, 1e3), rel=0.15)
+
+
+def test_the_tuning_finds_a_normals_covariance_from_few_draws():
+    rng = np.random.default_rng(0)
+    root = np.eye(6) + 0.3 * rng.standard_normal((6, 6))
+    z = rng.standard_normal((120, 6)) @ root.T
+    gradients = -np.linalg.solve(root @ root.T, z.T).T
+    factor = Tuning(Normal(np.zeros(6), np.eye(6))).learnt(z, gradients, 0.5, 0.8).normal.factor
+    # The draws' own covariance would be off by about a fifth.
+    assert np.linalg.svd(np.linalg.solve(root, factor), compute_uv=False) == pytest.approx(1, abs=0.1)
+
+
+def test_chains_that_share_a_tuning_have_its_mass_matrix():
+    """This rests on how nutpie sets its first mass matrix."""
+    specification = Specification.read((0, 1), pmbq.Matern52())
+    density = Density(Problem.build(specification, Data.read(specification, X, Y)), 0)
+    normal = find_modes(density, starting_points(density, 1))[0].normal
+    starts = normal.colour(np.array([[1e-3, 2.0], [1.5, -1e-4], [0.1, 0.1], [-1.0, 0.02]]))
+    chains, _ = nuts.sample(density, Tuning(normal, step_size=0.5), starts, 200, np.random.default_rng(0))
+    statistics = dict(zip(nuts.STATISTICS, chains.statistics.mean(1).T, strict=True))
+    assert statistics["step_size"] == pytest.approx(0.5, rel=0.03)
+    assert np.all((statistics["n_steps"] > 3) & (statistics["n_steps"] < 8))
+    assert not chains.diverged

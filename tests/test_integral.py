@@ -95,3 +95,17 @@ def test_misuse_is_named():
             pmbq.integral("area", TIMES, CURVE, (0, 24), noise=pm.HalfNormal("sd", shape=3))
         with pytest.raises(ValueError, match="equal"):
             pmbq.integral("area", TIMES, 0 * CURVE, (0, 24))
+
+
+def test_the_gradient_through_an_observed_integral():
+    rng = np.random.default_rng(0)
+    nodes = np.column_stack([rng.random(9), rng.normal(size=9)])
+    with pm.Model() as model:
+        total = pmbq.integral("total", nodes, np.sin(nodes @ [3, 1]), [(0, 1), stats.norm()], noise="infer")
+        pm.Normal("seen", total, 0.05, observed=0.2)
+    logp, gradient = model.compile_logp(mode=INTERPRETED), model.compile_dlogp(mode=INTERPRETED)
+    start = {name: rng.normal(0, 0.5, value.shape) for name, value in model.initial_point().items()}
+    direction = {name: rng.normal(size=value.shape) for name, value in start.items()}
+    ahead, behind = (logp({name: start[name] + h * direction[name] for name in start}) for h in (1e-5, -1e-5))
+    flat = np.concatenate([each.ravel() for each in direction.values()])
+    assert gradient(start) @ flat == pytest.approx((ahead - behind) / 2e-5, rel=1e-6)

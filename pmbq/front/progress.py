@@ -51,7 +51,8 @@ def progress(enabled: bool, budget: int | None = None, *, live: bool = True) -> 
         if not announced:
             announced = True
             console.print(
-                "pmbq is compiling. It takes up to a minute, and is cached for later runs.", highlight=False
+                "pmbq is compiling. It takes about half a minute, and is cached for later runs.",
+                highlight=False,
             )
 
     token = on_compile.set(announce)

@@ -1,12 +1,11 @@
 """Draws of the integrand from the prior, to judge a model before any evaluation is spent."""
 
-import numbers
 from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 
-from pmbq.inference.runtime import one_blas_thread
+from pmbq.inference.runtime import one_blas_thread, require_draws
 from pmbq.maths import gp
 from pmbq.maths.compiled.tracing import as_symbols
 from pmbq.maths.kernels import Kernel
@@ -23,8 +22,7 @@ def draw_integrands(
     specification: Specification, nodes: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """(draws, nodes), in the user's units and without noise."""
-    if not isinstance(count, numbers.Integral) or count < 1:
-        raise ValueError(f"draws is {count!r}; give a whole number of at least 1.")
+    require_draws(count)
     if not 0 < len(nodes) <= MAX_NODES:
         raise ValueError(f"X has {len(nodes)} points; give from 1 to {MAX_NODES}.")
     problem = _without_values(specification, nodes)

@@ -1,7 +1,7 @@
 """The integral's posterior distribution, and all that a user may ask of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from pmbq.inference.history import Estimate
 from pmbq.inference.reporting import report, workflow
 from pmbq.inference.reporting.datatree import to_datatree
 from pmbq.inference.reporting.methods import describe_methods
-from pmbq.inference.runtime import generator, one_blas_thread
+from pmbq.inference.runtime import generator, one_blas_thread, require_draws
 from pmbq.inference.sampling.posterior import Posterior
 from pmbq.maths.acquisitions import acquisition, read_acquisition
 from pmbq.maths.ensemble import Ensemble
@@ -30,6 +30,13 @@ class Prediction(NamedTuple):
 
     mean: np.ndarray
     sd: np.ndarray
+
+
+@lru_cache(maxsize=1)
+def thinned(posterior: Posterior, count: int) -> Ensemble:
+    """Each draw keeps an n × n factor: for the latest result only, and under a quarter of a gigabyte."""
+    require_draws(count)
+    return posterior.ensemble.thinned(min(count, max(8, 32_000_000 // len(posterior.problem.rows) ** 2)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,15 +175,11 @@ class Result:
         """The PyMC model under the most probable kernel."""
         return list(self.models.values())[int(self._posterior.kernel_weights.argmax())]
 
-    def _thinned(self, count: int) -> Ensemble:
-        # Each draw keeps an n × n factor: stay under a quarter of a gigabyte.
-        return self._posterior.ensemble.thinned(min(count, max(8, 32_000_000 // len(self._data) ** 2)))
-
     @one_blas_thread
     def predict(self, X: Any, *, draws: int = 64) -> Prediction:
         """The posterior mean and sd of f at the points `X`, over at most this many draws."""
         problem, points = self._posterior.problem, self.measure.to_standard(read_nodes(self.measure, X))
-        mean, sd = self._thinned(draws).pooled_prediction(points)
+        mean, sd = thinned(self._posterior, draws).pooled_prediction(points)
         return Prediction(problem.shift + problem.scale * mean, problem.scale * sd)
 
     @one_blas_thread
@@ -188,6 +191,6 @@ class Result:
         """
         problem, kind = self._posterior.problem, read_acquisition(kind)
         points = self.measure.to_standard(read_nodes(self.measure, X))
-        value = acquisition(kind, self._thinned(draws), points, problem.next_noise_variance)
+        value = acquisition(kind, thinned(self._posterior, draws), points, problem.next_noise_variance)
         unit = {"ivr": problem.scale * self.measure.mass, "uncertainty": problem.scale}.get(kind, 1.0)
         return value * unit * unit

@@ -1,6 +1,7 @@
-"""Seeds and threads: what makes one seed give one result."""
+"""What every sampling call needs: its seed, its count of draws, and the process set up for small matrices."""
 
 import functools
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,11 @@ def generator(random_seed: Any) -> np.random.Generator:
         raise ValueError(
             f"random_seed is {random_seed!r}; give a whole number of 0 or more, or a NumPy Generator."
         ) from None
+
+
+def require_draws(count: Any) -> None:
+    if not isinstance(count, numbers.Integral) or count < 1:
+        raise ValueError(f"draws is {count!r}; give a whole number of at least 1.")
 
 
 def one_blas_thread[F: Callable[..., Any]](function: F) -> F:

@@ -13,7 +13,7 @@ from pmbq.maths.kernels import Kernel
 from pmbq.maths.trend import Constant
 
 # The most numbers in one working array: it bounds memory whatever the numbers of draws and points.
-_CHUNK = 2_000_000
+_CHUNK = 250_000
 _CACHED = 65_536  # numbers: a block of predictions this small stays in the processor's cache
 
 
@@ -132,13 +132,13 @@ class Ensemble:
             for row, (process, _, solution) in enumerate(kept):
                 out[:, row, columns] = gp.predict(*process, solution, block, basis, means[row])
 
-        step = max(256, _CACHED // max(len(self.data.values), points.shape[1]))
+        step = min(max(256, _CACHED // len(self.data.values)), _CHUNK // (len(self) * points.shape[1]))
         across_cores(fill, chunks(len(points), step), entries=_CACHED)
         return gp.Pointwise(*out)
 
     def chunks(self, points: np.ndarray) -> list[slice]:
         """Parts of the points small enough to `predict` at once."""
-        return chunks(len(points), _CHUNK // len(gp.Pointwise._fields) // len(self))
+        return chunks(len(points), _CHUNK // len(self))
 
     def pooled_prediction(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and sd of f over all draws."""

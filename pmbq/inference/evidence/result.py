@@ -15,7 +15,7 @@ from pmbq.inference.evidence.fit import EvidencePosterior
 from pmbq.inference.evidence.surrogate import Cloud, Surrogate, atoms
 from pmbq.inference.reporting.layout import html_table, text_table
 from pmbq.inference.reporting.methods import describe_methods
-from pmbq.inference.result import Prediction, Result
+from pmbq.inference.result import Prediction, Result, thinned
 from pmbq.inference.runtime import generator, one_blas_thread
 from pmbq.inference.sampling.posterior import CHAINS
 from pmbq.maths.acquisitions import acquisition, read_acquisition
@@ -149,7 +149,7 @@ class EvidenceResult(Result):
         where the likelihood is probably zero.
         """
         problem, (latent, local, seen) = self._posterior.problem, self._local(X)
-        height, sd = Surrogate(problem, self._thinned(draws), 0).predict(seen)
+        height, sd = Surrogate(problem, thinned(self._posterior, draws), 0).predict(seen)
         height += problem.frame.temperature * ((seen**2).sum(1) - (local**2).sum(1)) / 2
         sd = np.where((seen == local).all(1), np.hypot(sd, problem.landscape.slack(-height)), np.inf)
         if (boundary := self._posterior.surrogate.boundary) is not None:
@@ -171,7 +171,7 @@ class EvidenceResult(Result):
         kind, problem, cloud = read_acquisition(kind), self._posterior.problem, self._cloud
         _, local, seen = self._local(X)
         rows, shares = atoms(cloud, 1.0, 0.0, 256, np.random.default_rng(0))
-        ensemble = AtomicEnsemble.over(self._thinned(draws), cloud.points[rows], shares)
+        ensemble = AtomicEnsemble.over(thinned(self._posterior, draws), cloud.points[rows], shares)
         height, _ = self._posterior.surrogate.predict(seen)
         noise = (problem.landscape.slack(-height) / problem.unit) ** 2 + problem.next_noise_variance
         value = acquisition(kind, ensemble, seen, noise) * (seen == local).all(1)

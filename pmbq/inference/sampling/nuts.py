@@ -67,18 +67,23 @@ class _Chain:
 
     def __init__(self, density: Density, tuning: Tuning, start: np.ndarray, seed: int, draws: int) -> None:
         centre, factor = tuning.normal.centre, tuning.normal.factor
+        height, slope = density.whitened(centre, factor)(np.ascontiguousarray(start))
         if tuning.step_size is None:
             self._tune, self._unit, options = _TUNE, np.ones(density.dim), {}
         else:
-            # nutpie starts with a mass matrix of |gradient|. In these units, that is the identity in z.
-            slope = density(tuning.normal.colour(start))[1] @ factor
-            self._tune, self._unit = 1, np.maximum(np.abs(slope), 1e-12)
+            # nutpie's first mass matrix is the size of the first gradient. In these units, that is the
+            # identity in whitened coordinates, and one step of tuning leaves it so.
+            self._tune, self._unit = 1, np.where(slope == 0, 1.0, np.abs(slope))
             options = {"step_size_adapt_method": str(tuning.step_size)}
-        logp = density.whitened(centre, factor * self._unit)
+        scaled = density.whitened(centre, factor * self._unit)
+        at_start = [(height, slope * self._unit)]  # computed anew, it would differ by rounding noise
+
+        def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
+            return at_start.pop() if at_start else scaled(z)
 
         def initial_point(seed: int) -> np.ndarray:
-            # A start that nutpie has refused once must not come back.
-            return (start + 1e-6 * np.random.default_rng(seed).standard_normal(density.dim)) / self._unit
+            jitter = 0.0 if at_start else 0.1  # nutpie asks again if the start has no density
+            return (start + jitter * np.random.default_rng(seed).standard_normal(density.dim)) / self._unit
 
         model = from_pyfunc(
             density.dim,

@@ -95,6 +95,11 @@ def traced[F: Callable[..., Any]](formula: F) -> F:
     """
     compiled: dict[tuple[Any, ...], tuple[Callable[..., Any], Any]] = {}
 
+    def build(arguments: Any, arrays: list[np.ndarray]) -> tuple[Callable[..., Any], Any]:
+        inputs = placeholders(arrays)
+        results = formula(*refill(arguments, iter(inputs)))
+        return jit(inputs, flatten([results])[0], arrays), results
+
     @functools.wraps(formula)
     def call(*arguments: Any) -> Any:
         leaves, structure = flatten(arguments)
@@ -102,9 +107,8 @@ def traced[F: Callable[..., Any]](formula: F) -> F:
             return formula(*as_symbols(arguments))
         arrays = [as_argument(leaf) for leaf in leaves]
         if structure not in compiled:
-            inputs = placeholders(arrays)
-            results = formula(*refill(arguments, iter(inputs)))
-            compiled[structure] = jit(inputs, flatten([results])[0], arrays), results
+            with _compiling:  # another thread may be doing so
+                compiled[structure] = compiled.get(structure) or build(arguments, arrays)
         function, results = compiled[structure]
         return refill(results, iter(function(*arrays)))
 
