@@ -165,7 +165,11 @@ def entry_points() -> None:
     table = {}
     for nodes, axes in itertools.product(NODES, AXES):
         table[f"{nodes} × {axes}"] = rows = in_new_process(measure, nodes, axes, FIRST_SEED)
-        print(f"{nodes} × {axes}: {sum(spent for spent, _ in rows.values()):.0f} s", flush=True)
+        print(
+            f"{nodes} × {axes}:",
+            {name: np.round(pair, 3).tolist() for name, pair in rows.items()},
+            flush=True,
+        )
     for index, title in enumerate(["Seconds", "Peak gigabytes of the process"]):
         columns = {size: {name: pair[index] for name, pair in rows.items()} for size, rows in table.items()}
         scores.show(f"{title}, by nodes × axes", pd.DataFrame(columns))

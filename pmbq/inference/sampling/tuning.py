@@ -24,11 +24,11 @@ class Tuning:
         normal posterior that is exact from a few draws.
         """
         count, dim = z.shape
-        lean = (self.draws + dim) * np.eye(dim)
-        draws, slopes = (count * np.cov(each.T, bias=True) + lean for each in (z, gradients))
-        root = np.linalg.cholesky(slopes)
-        values, vectors = np.linalg.eigh(root.T @ draws @ root)
-        factor = np.linalg.solve(root.T, vectors * values**0.25)
+        # Each scatter leans on the present tuning, and is held as a root in case a gradient is huge.
+        present = np.sqrt(self.draws + dim) * np.eye(dim)
+        draws, slopes = (np.linalg.qr(np.vstack([x - x.mean(0), present]), mode="r") for x in (z, gradients))
+        vectors, values, _ = np.linalg.svd(slopes @ draws.T)
+        factor = np.linalg.solve(slopes, vectors * np.sqrt(values))
         # A leapfrog's error in energy grows with the square of its step.
         change = np.clip(np.sqrt(self.rejection / (1.001 - acceptance)), 0.4, 1.3)
         weight = min(count / 60, 1)  # a few draws say little of the acceptance

@@ -18,12 +18,26 @@ from pmbq.maths.compiled.tracing import Tensor
 
 
 @loop
-def _place(block: np.ndarray, out: np.ndarray, first_row: int) -> None:
+def _place(block: np.ndarray, out: np.ndarray) -> None:
     """Copy as much of `block` as fits. Numba takes seconds to compile an assignment to a slice."""
-    for row in range(min(len(block), len(out) - first_row)):
-        source, target = block[row], out[first_row + row]
+    for row in range(min(len(block), len(out))):
+        source, target = block[row], out[row]
         for column in range(min(len(source), len(target))):
             target[column] = source[column]
+
+
+@loop
+def _add_inner(out: np.ndarray, scale: float, a: np.ndarray, b: np.ndarray) -> None:
+    """out += scale·a′b, as much of it as fits."""
+    rows, columns = out.shape
+    gemm(PLAIN, TRANSPOSED, columns, rows, len(a), scale, b, b.shape[1], a, a.shape[1], 1.0, out, columns)
+
+
+@loop
+def _subtract_outer(out: np.ndarray, scale: float, a: np.ndarray, b: np.ndarray) -> None:
+    """out = scale·out − ab′, as much of it as fits."""
+    (rows, columns), rank = out.shape, a.shape[1]
+    gemm(TRANSPOSED, PLAIN, columns, rows, rank, -1.0, b, rank, a, rank, scale, out, columns)
 
 
 @loop
@@ -32,9 +46,9 @@ def _factorise(gram: np.ndarray, border: np.ndarray, precision: np.ndarray) -> n
     terms, nodes = border.shape
     size = nodes + terms
     lower, status = np.zeros((size, size)), np.zeros(2, np.int32)
-    _place(gram, lower, 0 * nodes)
-    _place(border, lower, nodes)
     edge, corner = lower[nodes:], lower[nodes:, nodes:]
+    _place(gram, lower)
+    _place(border, edge)
     for term in range(terms):
         corner[term, term] = precision[term]
     potrf(UPPER, nodes, lower, size, status)
@@ -56,8 +70,8 @@ def _solve(lower: np.ndarray, columns: np.ndarray, how: np.uint8) -> None:
 @loop
 def _stack(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     out = np.empty((len(top) + len(bottom), top.shape[1]))
-    _place(top, out, 0 * len(top))
-    _place(bottom, out, len(top))
+    _place(top, out)
+    _place(bottom, out[len(top) :])
     return out
 
 
@@ -76,11 +90,9 @@ def _forms(
     _solve(lower, solved, TRANSPOSED)
 
     # From the residuals that the border leaves: summing signed squares could cancel to less than 0.
-    low, forms = solved[nodes:], np.zeros((count, count))
-    gemm(
-        PLAIN, TRANSPOSED, count, nodes, len(low), -1.0, low, count, lower[nodes:], size, 1.0, whitened, count
-    )
-    gemm(PLAIN, TRANSPOSED, count, count, nodes, 1.0, whitened, count, whitened, count, 0.0, forms, count)
+    low, residual, forms = solved[nodes:], whitened[:nodes], np.zeros((count, count))
+    _add_inner(residual, -1.0, lower[nodes:], low)
+    _add_inner(forms, 1.0, residual, residual)
     for term in range(len(low)):
         for a in range(count):
             for b in range(count):
@@ -105,7 +117,7 @@ def _forms_pullback(
     for term in range(terms):
         columns[nodes + term, count + term] = 1.0
     _solve(lower, columns, TRANSPOSED)
-    _place(solved, columns, 0 * size)
+    _place(solved, columns)
     for row in range(size):
         for a in range(count):
             for b in range(count):
@@ -113,28 +125,13 @@ def _forms_pullback(
         for a in range(count, rank):
             weighted[row, a] = 2 * weight * columns[row, a]
 
-    by_gram, by_border, by_top = np.empty((nodes, nodes)), np.empty((terms, nodes)), np.empty((nodes, count))
-    _place(weighted, by_top, 0 * size)
-    _place(lower, by_gram, 0 * size)
+    by_gram, by_border, by_top = np.empty((nodes, nodes)), np.zeros((terms, nodes)), np.empty((nodes, count))
+    _place(weighted, by_top)
+    _place(lower, by_gram)
     potri(UPPER, nodes, by_gram, nodes, np.zeros(1, np.int32))
-    gemm(
-        TRANSPOSED, PLAIN, nodes, nodes, rank, -1.0, columns, rank, weighted, rank, 2 * weight, by_gram, nodes
-    )
-    gemm(
-        TRANSPOSED,
-        PLAIN,
-        nodes,
-        terms,
-        rank,
-        -1.0,
-        columns,
-        rank,
-        weighted[nodes:],
-        rank,
-        0.0,
-        by_border,
-        nodes,
-    )
+    _subtract_outer(by_gram, 2 * weight, weighted, columns)
+    _subtract_outer(by_border, 0.0, weighted[nodes:], columns)
+    # Each number below the diagonal stands for two.
     for row in range(nodes):
         by_gram[row, row] /= 2
         above = by_gram[row, row + 1 :]
@@ -149,8 +146,8 @@ def _project(
 ) -> tuple[np.ndarray, np.ndarray]:
     columns = _stack(top, bottom)
     (size, points), count = columns.shape, solved.shape[1]
-    crossed, own = np.empty((count, points)), np.zeros(points)
-    gemm(PLAIN, TRANSPOSED, points, count, size, 1.0, columns, points, solved, count, 0.0, crossed, points)
+    crossed, own = np.zeros((count, points)), np.zeros(points)
+    _add_inner(crossed, 1.0, solved, columns)
     _solve(lower, columns, PLAIN)
     for row in range(size):
         sign = 1.0 if row < len(top) else -1.0
