@@ -128,6 +128,7 @@ def start() -> None:
 
 
 def _second_problems() -> None:
+    warnings.simplefilter("ignore")
     pmbq.integrate(example, (-3, 3), 23, random_seed=0)
     others = {
         "bounds": (example, (0, 9), 23, None),
@@ -145,20 +146,19 @@ def second() -> None:
     in_new_process(_second_problems)
 
 
-def _long_loop() -> None:
+def _long_loops() -> None:
+    """Memory grows with the nodes within a loop, so a leak shows only from one loop to the next."""
     problem = genz("continuous", 2, FIRST_SEED)
-    quadrature, start = pmbq.Quadrature(problem.measure, random_seed=0), time.perf_counter()
-    for step in range(1, 301):
-        node = quadrature.ask(1)
-        quadrature.tell(node, problem.f(node))
-        if step % 50 == 0:
-            print(
-                f"Step {step}: {time.perf_counter() - start:.0f} s, {gigabytes('VmRSS'):.3f} GB", flush=True
-            )
+    for seed in range(3):
+        quadrature, start = pmbq.Quadrature(problem.measure, random_seed=seed), time.perf_counter()
+        for _ in range(300):
+            node = quadrature.ask(1)
+            quadrature.tell(node, problem.f(node))
+        print(f"300 steps: {time.perf_counter() - start:.0f} s, then {gigabytes('VmRSS'):.3f} GB", flush=True)
 
 
 def leak() -> None:
-    in_new_process(_long_loop)
+    in_new_process(_long_loops)
 
 
 def entry_points() -> None:

@@ -1,8 +1,10 @@
 """The Numba operations against dense NumPy algebra, and the sharing of work among chunks and cores."""
 
 import functools
+import gc
 import math
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytensor
@@ -12,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pmbq
+from pmbq.inference.result import thinned
 from pmbq.maths.compiled import bordered
 from pmbq.maths.compiled.exponential import exp_minus
 from pmbq.model.interpreted import INTERPRETED
@@ -99,6 +102,18 @@ def test_many_points_take_bounded_memory_and_give_what_few_do():
         tracemalloc.stop()
         assert many[::997] == pytest.approx(few, rel=1e-6, abs=1e-9 * few.max())
         assert peak < 80e6  # all 64 draws at once would take 200 MB
+
+
+def test_a_result_that_has_predicted_is_freed():
+    result = pmbq.from_data([0.2, 0.7], [1.0, 2.0], (0, 1), kernel=pmbq.Matern32(0.5, 1.0))
+    with pytest.raises(ValueError, match="draws is 0"):
+        result.predict([0.5], draws=0)
+    result.predict([0.5])
+    kept = weakref.ref(thinned(result._posterior, 64))
+    assert kept() is not None
+    del result
+    gc.collect()
+    assert kept() is None
 
 
 def test_draws_that_are_shared_among_cores_keep_their_order():

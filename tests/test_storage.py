@@ -157,6 +157,7 @@ def test_damage_is_found(saved):
 def test_a_newer_file_is_refused(saved):
     with h5py.File(saved, "a") as file:
         file.attrs["pmbq_format_version"] = 2
+        file["notes"] = np.array([b"text"])  # which this version's checksum cannot read
     with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
         pmbq.load(saved)
 

@@ -7,7 +7,7 @@ from pmbq.inference.evidence.surrogate import Cloud, Surrogate, atoms
 from pmbq.inference.evidence.tracking import Track
 from pmbq.inference.evidence.valleys import probe
 from pmbq.maths.atoms import AtomicEnsemble
-from pmbq.maths.normals import resample
+from pmbq.maths.weighted import resample
 from pmbq.model.joint import Landscape
 
 _ATOMS = 192

@@ -53,7 +53,8 @@ def read(path: Path) -> dict[str, np.ndarray]:
     foreign = f"{path} is not a file that pmbq saved, or it is damaged. Give another path, or restore a copy."
     try:
         dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf", decode_cf=False, phony_dims="sort")
-        found, checksum = int(dataset.attrs["pmbq_format_version"]), _checksum(dataset)
+        found = int(dataset.attrs["pmbq_format_version"])
+        checksum = _checksum(dataset) if found <= FORMAT_VERSION else None
     except Exception as error:  # HDF5 reports damage with many kinds of exception
         raise ValueError(foreign) from error
     if found > FORMAT_VERSION:

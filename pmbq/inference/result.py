@@ -1,8 +1,9 @@
 """The integral's posterior distribution, and all that a user may ask of it."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -32,11 +33,17 @@ class Prediction(NamedTuple):
     sd: np.ndarray
 
 
-@lru_cache(maxsize=1)
+_latest: WeakKeyDictionary[Posterior, Ensemble] = WeakKeyDictionary()
+
+
 def thinned(posterior: Posterior, count: int) -> Ensemble:
     """Each draw keeps an n × n factor: for the latest result only, and under a quarter of a gigabyte."""
     require_draws(count)
-    return posterior.ensemble.thinned(min(count, max(8, 32_000_000 // len(posterior.problem.rows) ** 2)))
+    count = min(count, len(posterior.draws.kernel), max(8, 32_000_000 // len(posterior.problem.rows) ** 2))
+    if (ensemble := _latest.get(posterior)) is None or len(ensemble) != count:
+        _latest.clear()
+        _latest[posterior] = ensemble = posterior.ensemble.thinned(count)
+    return ensemble
 
 
 @dataclass(frozen=True, eq=False, repr=False)

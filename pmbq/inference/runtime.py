@@ -10,10 +10,6 @@ from threadpoolctl import ThreadpoolController
 
 _controller = functools.cache(ThreadpoolController)
 
-# Having seen a block this large freed, glibc keeps smaller ones for reuse. Otherwise it hands each matrix
-# back to the system, and page faults take a quarter of a gradient's time at 500 nodes.
-np.empty(4_000_000)
-
 
 def generator(random_seed: Any) -> np.random.Generator:
     try:
@@ -29,11 +25,22 @@ def require_draws(count: Any) -> None:
         raise ValueError(f"draws is {count!r}; give a whole number of at least 1.")
 
 
+@functools.cache
+def _reuse_freed_memory() -> None:
+    """Having seen a block this large freed, glibc keeps smaller ones for reuse.
+
+    Otherwise it hands each matrix back to the system, and page faults take a quarter of a gradient's time
+    at 500 nodes.
+    """
+    np.empty(4_000_000)
+
+
 def one_blas_thread[F: Callable[..., Any]](function: F) -> F:
     """The matrices are too small to share out, and BLAS's threads would fight the chains for cores."""
 
     @functools.wraps(function)
     def limited(*arguments: Any, **options: Any) -> Any:
+        _reuse_freed_memory()
         with _controller().limit(limits=1, user_api="blas"):
             return function(*arguments, **options)
 

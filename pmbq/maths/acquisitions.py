@@ -19,7 +19,7 @@ FORMULAS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] 
 def acquisition(name: str, ensemble: Ensemble, points: np.ndarray, noise_variance: ArrayLike) -> np.ndarray:
     """The acquisition at (points, axes), for an evaluation with this known noise variance at each."""
     total, out = ensemble.integral_variance()[:, None], np.empty(len(points))
-    for rows in ensemble.chunks(points):
+    for rows in ensemble.portions(points):
         _, variance, covariance, white = ensemble.predict(points[rows], with_integral=True)
         noise = white + np.broadcast_to(noise_variance, len(points))[rows]
         fall = np.minimum(covariance**2 / (variance + noise), total)

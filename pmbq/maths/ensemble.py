@@ -101,6 +101,7 @@ class Ensemble:
         for rows in chunks(len(self), _CHUNK // self.data.nodes.size):
             part = self.take(rows)
             columns = part.draws.kernel, *part.embed(self.data.nodes), *part.draws.hyperparameters
+            # This is under half the work of a gradient on the same matrix.
             kept += across_cores(condition, list(zip(*columns, strict=True)), entries=nodes**2 // 2)
         return kept
 
@@ -133,17 +134,17 @@ class Ensemble:
                 out[:, row, columns] = gp.predict(*process, solution, block, basis, means[row])
 
         step = min(max(256, _CACHED // len(self.data.values)), _CHUNK // (len(self) * points.shape[1]))
-        across_cores(fill, chunks(len(points), step), entries=_CACHED)
+        across_cores(fill, chunks(len(points), step), entries=len(self.data.values) * step)
         return gp.Pointwise(*out)
 
-    def chunks(self, points: np.ndarray) -> list[slice]:
+    def portions(self, points: np.ndarray) -> list[slice]:
         """Parts of the points small enough to `predict` at once."""
         return chunks(len(points), _CHUNK // len(self))
 
     def pooled_prediction(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and sd of f over all draws."""
         mean, sd = np.empty((2, len(points)))
-        for rows in self.chunks(points):
+        for rows in self.portions(points):
             means, variances, *_ = self.predict(points[rows])
             mean[rows], sd[rows] = means.mean(0), np.sqrt(variances.mean(0) + means.var(0))
         return mean, sd

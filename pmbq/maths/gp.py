@@ -8,7 +8,7 @@ value on h. The values y, over zeros, are one more column. For functionals a and
 
     mean(a) = a′M⁻¹y,   covariance(a, b) = prior(a, b) − a′M⁻¹b,   misfit = y′M⁻¹y
 
-Each formula builds a graph when given symbols, and runs compiled when given arrays.
+Each `@traced` formula builds a graph when given symbols, and runs compiled when given arrays.
 """
 
 from typing import NamedTuple

@@ -4,14 +4,15 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from pmbq.maths.normals import Normals, moments, resample
+from pmbq.maths.normals import Normals
+from pmbq.maths.weighted import moments, resample
 
 # A share of the points comes from copies this much wider, so that no weight in a tail is large.
 _TAILS = ((1.0, 0.62), (1.7, 0.26), (3.5, 0.12))
 
 
 class Proposal(Normals):
-    """Each component has the heavier tails of `_TAILS`."""
+    """Its `sample` gives each component the heavier tails of `_TAILS`."""
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Scrambled Sobol points, and the log of the volume that each stands for; `count` is a power of 2."""

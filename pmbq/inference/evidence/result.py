@@ -24,7 +24,7 @@ from pmbq.maths.compiled.sharing import chunks
 from pmbq.maths.compiled.tracing import as_symbols
 from pmbq.maths.measure import Measure
 from pmbq.maths.mixture import Mixture
-from pmbq.maths.normals import resample
+from pmbq.maths.weighted import resample
 from pmbq.model.joint import RADIUS, JointSpecification
 from pmbq.model.pymc_model import add_hyperparameters, add_likelihood, describe
 from pmbq.model.tables import read_nodes

@@ -10,9 +10,10 @@ from scipy.spatial.distance import cdist
 
 from pmbq.maths.atoms import AtomicEnsemble
 from pmbq.maths.boundary import Boundary
+from pmbq.maths.compiled.sharing import chunks
 from pmbq.maths.ensemble import Ensemble
-from pmbq.maths.normals import resample
 from pmbq.maths.proposal import Proposal
+from pmbq.maths.weighted import resample
 from pmbq.model.joint import JointProblem
 
 _BOUNDARY_DRAWS = 128
@@ -216,10 +217,8 @@ def log_evidence(
     log_mass, weights = special.logsumexp(cloud.log_mass()), cloud.weights()
     rows, shares = atoms(cloud, 1.0, 0.0, count, rng)
     means, variances = np.empty((2, len(ensemble)))
-    for start in range(0, len(ensemble), 16):  # each draw keeps an n × n factor
-        part = AtomicEnsemble.over(
-            ensemble.take(chunk := slice(start, start + 16)), cloud.points[rows], shares
-        )
+    for chunk in chunks(len(ensemble), 16):  # each draw keeps an n × n factor
+        part = AtomicEnsemble.over(ensemble.take(chunk), cloud.points[rows], shares)
         gaps = problem.height(cloud.points[rows], part.predict(cloud.points[rows]).mean) - cloud.height[rows]
         means[chunk] = special.logsumexp(gaps, b=shares, axis=1)
         variances[chunk] = (_WIDENING * problem.unit) ** 2 * part.integral_variance()

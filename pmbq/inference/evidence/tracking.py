@@ -11,8 +11,8 @@ from pmbq.inference.sampling.density import Density
 from pmbq.inference.sampling.laplace import Mode, find_modes, starting_points
 from pmbq.maths.ensemble import Draws, Ensemble
 from pmbq.maths.mixture import Mixture
-from pmbq.maths.normals import moments, resample
 from pmbq.maths.proposal import Proposal
+from pmbq.maths.weighted import moments, resample
 from pmbq.model.joint import Frame, JointProblem, Landscape
 
 _DRAWS = 4

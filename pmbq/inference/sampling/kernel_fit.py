@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from pmbq.inference.sampling import bridge, nuts
+from pmbq.inference.sampling import bridge, jumps, nuts
 from pmbq.inference.sampling.density import Density
 from pmbq.inference.sampling.laplace import Mode, Normal, find_modes, starting_points
 from pmbq.inference.sampling.tuning import Tuning
@@ -75,7 +75,7 @@ class KernelFit:
         """Move every draw by Metropolis steps that can reach another mode."""
         if self._is_sampled and self.chains is not None:
             drawn = self.chains.positions, self.chains.logp
-            moved = bridge.jump(self.density, *drawn, self._modes[0].normal, steps, rng)
+            moved = jumps.jump(self.density, *drawn, self._modes[0].normal, steps, rng)
             self.chains = nuts.Chains(*moved, self.chains.statistics)
 
 

@@ -11,7 +11,7 @@ from pmbq.inference.sampling.density import Density
 from pmbq.inference.sampling.tuning import Tuning
 from pmbq.maths.compiled.sharing import THREADS, chunks
 
-# Below this many nodes a gradient is so quick that threads would only queue for the GIL.
+# Nodes. It is fewer than `across_cores` needs, since a chain does its own work outside the GIL.
 _PARALLEL_FROM = 40
 _TUNE = 20
 STATISTICS = ("diverging", "energy", "n_steps", "step_size")

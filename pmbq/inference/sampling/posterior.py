@@ -11,7 +11,7 @@ from pmbq.inference.sampling import nuts
 from pmbq.inference.sampling.kernel_fit import KernelFit, fit_kernels, kernel_weights, plausible
 from pmbq.maths.ensemble import Draws, Ensemble
 from pmbq.maths.mixture import Mixture
-from pmbq.maths.normals import resample
+from pmbq.maths.weighted import resample
 from pmbq.model.problem import Problem, snap
 
 CHAINS = 4

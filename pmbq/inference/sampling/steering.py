@@ -11,7 +11,7 @@ from pmbq.inference.sampling.kernel_fit import fit_kernels, kernel_weights
 from pmbq.maths.ensemble import Draws, Ensemble
 from pmbq.maths.gp import Summary
 from pmbq.maths.mixture import Mixture
-from pmbq.maths.normals import resample
+from pmbq.maths.weighted import resample
 from pmbq.model.data import Data
 from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification

@@ -42,7 +42,7 @@ def _subtract_outer(out: np.ndarray, scale: float, a: np.ndarray, b: np.ndarray)
 
 @loop
 def _factorise(gram: np.ndarray, border: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """L, with NaN on its diagonal if there is none. What lies above the diagonal means nothing."""
+    """L, with a first column of NaN if there is none. What lies above the diagonal means nothing."""
     terms, nodes = border.shape
     size = nodes + terms
     lower, status = np.zeros((size, size)), np.zeros(2, np.int32)
@@ -56,7 +56,8 @@ def _factorise(gram: np.ndarray, border: np.ndarray, precision: np.ndarray) -> n
     syrk(UPPER, TRANSPOSED, terms, nodes, 1.0, edge, size, 1.0, corner, size)
     potrf(UPPER, terms, corner, size, status[1:])
     if status[0] or status[1]:
-        lower[0, 0] = np.nan
+        for row in range(size):
+            lower[row, 0] = np.nan
     return lower
 
 

@@ -86,10 +86,10 @@ def _gram_pullback(
     cotangent: np.ndarray,
     profile: np.ndarray,
     lengthscale: np.ndarray,
-    shared: np.ndarray,
+    interaction: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Σ cotangent·∂K by `extra`; then by each lengthscale and, last, by γ."""
-    c1, c2, a, b, gamma = profile[0], profile[1], profile[2], profile[3], shared.item()
+    c1, c2, a, b, gamma = profile[0], profile[1], profile[2], profile[3], interaction.item()
     dim = len(lengthscale)
     by_distance, by_gamma = np.empty(nodes.size), np.empty(nodes.size)
     sums, weights, by_extra = np.zeros((dim + 1, len(gram))), np.empty(len(gram)), np.empty(len(gram))
