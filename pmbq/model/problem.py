@@ -3,17 +3,19 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pmbq.maths import gp
 from pmbq.maths.compiled.tracing import Tensor
 from pmbq.maths.ensemble import Draws, Ensemble
 from pmbq.model.data import Data
-from pmbq.model.defaults import MOST_TILTED_AXES
+from pmbq.model.defaults import MOST_TILTED_AXES, typical_lengthscale
 from pmbq.model.specification import Specification
 
 _EPSILON = np.finfo(float).eps
 # Far below the jitter, and far above what a change of units does to the last digits.
 _GRID = 2.0**-30
+_TWIN_GAP = 0.25  # of the median distance to a node's nearest neighbour
 
 
 def snap(array: np.ndarray) -> np.ndarray:
@@ -90,6 +92,26 @@ class Problem:
         data = self.observations
         nodes, values, noise = map(snap, (data.nodes, data.values, np.sqrt(data.noise_variance)))
         return replace(self, observations=data._replace(nodes=nodes, values=values, noise_variance=noise**2))
+
+    def take(self, kept: np.ndarray) -> "Problem":
+        """With only these observations, in the same units."""
+        data = self.observations
+        rest = data._replace(
+            nodes=data.nodes[:, kept],
+            values=data.values[kept],
+            noise_variance=data.noise_variance[kept],
+            basis=data.basis[:, kept],
+        )
+        return replace(self, observations=rest, rows=self.rows[kept])
+
+    def twins(self) -> np.ndarray:
+        """Whether each node has an earlier one far nearer to it than nodes usually are."""
+        data, later = self.observations, np.zeros(len(self.rows), bool)
+        if len(later) > 2:
+            tree = KDTree(data.nodes.T / typical_lengthscale(data.normal > 0))
+            usual = np.median(tree.query(tree.data, 2)[0][:, 1])
+            later[tree.query_pairs(_TWIN_GAP * usual, output_type="ndarray")[:, 1]] = True
+        return later
 
     def ensemble(self, draws: Draws) -> Ensemble:
         return Ensemble(self.specification.kernels, self.specification.trend, self.observations, draws)

@@ -5,11 +5,10 @@ failures on runs whose integrals are known.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from pmbq.inference.checking.leave_one_out import LooSummary
+from pmbq.inference.checking.leave_one_out import LooSummary, summarise
 from pmbq.inference.history import Estimate
 from pmbq.inference.runtime import one_blas_thread
 from pmbq.inference.sampling.posterior import MAX_RHAT, MIN_ESS, Posterior
@@ -29,7 +28,10 @@ def serious_findings(
     if posterior.problem.featureless:
         found = [poor_mixing(posterior), _FEATURELESS]
     else:
-        found = [poor_mixing(posterior), misfit(posterior, loo), hidden_noise(posterior), leap(history)]
+        bad_fit = misfit(posterior, loo)
+        if not bad_fit and (spaced := posterior.without_twins) is not None:
+            bad_fit = misfit(spaced, summarise(spaced))
+        found = [poor_mixing(posterior), bad_fit, hidden_noise(posterior), leap(history)]
     return tuple(message for message in found if message)
 
 
@@ -76,14 +78,8 @@ def misfit(posterior: Posterior, loo: LooSummary | None) -> str | None:
 def _pull(posterior: Posterior, kept: np.ndarray) -> float:
     """How far the estimate moves, in its sds, if only these observations are kept."""
     whole = posterior.ensemble.thinned(8)
-    data = whole.data
-    rest = data._replace(
-        nodes=data.nodes[:, kept],
-        values=data.values[kept],
-        noise_variance=data.noise_variance[kept],
-        basis=data.basis[:, kept],
-    )
-    shift = whole.summarise().integral_mean - replace(whole, data=rest).summarise().integral_mean
+    rest = posterior.problem.take(kept).ensemble(whole.draws)
+    shift = whole.summarise().integral_mean - rest.summarise().integral_mean
     unit = posterior.problem.scale * posterior.problem.specification.measure.mass
     return float(abs(shift.mean()) * unit / posterior.mixture.sd)
 

@@ -88,6 +88,22 @@ class Posterior:
         return not self.problem.featureless
 
     @cached_property
+    def without_twins(self) -> "Posterior | None":
+        """The same draws on the data less one of each close pair of nodes, if there is such a pair.
+
+        Each of a pair predicts the other, however badly the model fits there, and so hides it from checks.
+        """
+        twins = self.problem.twins()
+        rest = self.problem.take(~twins)
+        return replace(self, problem=rest) if twins.any() and rest.freedom >= 2 else None
+
+    def _surprise(self) -> float:
+        """The mean squared leave-one-out residual, in sds, weighted by each node's pull on the estimate."""
+        ensemble = self.ensemble.thinned(_SURPRISE_DRAWS)
+        (residual, sd), weights = ensemble.leave_one_out(), ensemble.node_weights()
+        return float(np.mean(((weights * residual) ** 2).sum(1) / ((weights * sd) ** 2).sum(1)))
+
+    @cached_property
     def widening(self) -> float:
         """The factor on each draw's sd that the default model takes where its own data contradict it.
 
@@ -97,9 +113,7 @@ class Posterior:
         problem = self.problem
         if not problem.specification.flexible or problem.freedom < 2 or problem.featureless:
             return 1.0
-        ensemble = self.ensemble.thinned(_SURPRISE_DRAWS)
-        (residual, sd), weights = ensemble.leave_one_out(), ensemble.node_weights()
-        surprise = np.mean(((weights * residual) ** 2).sum(1) / ((weights * sd) ** 2).sum(1))
+        surprise = np.fmax.reduce([each._surprise() for each in (self, self.without_twins) if each])
         values = problem.observations.values
         repeats = np.unique(snap(values), return_counts=True)[1].max() - 1
         return float(np.fmax(surprise, np.sqrt(len(values) / (len(values) - repeats))))
