@@ -1,10 +1,9 @@
-"""The loop: ask for nodes, tell their values, and get the result."""
+"""The public face of the loop: ask for nodes, tell their values, and get the result."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -13,11 +12,8 @@ import pandas as pd
 import pymc as pm
 
 from pmbq.design.acquisitions import read_acquisition
-from pmbq.design.guide import Guide
-from pmbq.design.history import Step
-from pmbq.design.sequence import initial_size, space_filling
 from pmbq.design.stopping import Stopping, positive_integer
-from pmbq.gp.runtime import generator, one_blas_thread
+from pmbq.gp.runtime import generator
 from pmbq.inputs.data import Data
 from pmbq.inputs.measure import Measure
 from pmbq.inputs.population import Population
@@ -25,21 +21,18 @@ from pmbq.inputs.tables import present_node, present_nodes, read_nodes
 from pmbq.model.prior_draws import draw_integrands
 from pmbq.model.pymc_model import build_models
 from pmbq.model.specification import Specification
-from pmbq.results.diagnostics import warn, warn_about
-from pmbq.results.origins import Origins
 from pmbq.results.result import Result
-from pmbq.run.checkpoint import RunFiles, read_path
-from pmbq.run.evaluation import Evaluator, Outcome
-from pmbq.run.progress import Progress, progress
-from pmbq.run.state import Purpose, State
+from pmbq.run.checkpoint import read_path
+from pmbq.run.evaluation import Evaluator
+from pmbq.run.loop import SPACE_FILLING, Loop
+from pmbq.run.progress import progress
+from pmbq.run.state import State
 from pmbq.run.workers import Workers
 from pmbq.targets.question import Question
 from pmbq.targets.questions import read_question
 
-_SPACE_FILLING = "space_filling"
 
-
-class Quadrature:
+class Quadrature(Loop):
     """A quadrature that you drive step by step, or let run.
 
     Parameters
@@ -83,23 +76,11 @@ class Quadrature:
         seed = int(generator(random_seed).integers(2**63))
         specification = Specification.read(measure, kernel, mean, noise, warp)
         usual = "uncertainty" if warp == "sqrt" and target is None else "ivr"
-        acquisition = read_acquisition(usual if acquisition is None else acquisition, _SPACE_FILLING)
+        acquisition = read_acquisition(usual if acquisition is None else acquisition, SPACE_FILLING)
         data = Data.empty(specification.measure.dim)
         if target is not None:  # refused now, and not once evaluations are spent
             read_question("target", target).labels(Population.of(specification.measure))
         self._start(State(specification, acquisition, seed, data, data.nodes, question=target), progressbar)
-
-    def _start(self, state: State, progressbar: bool, files: RunFiles | None = None) -> None:
-        self._state, self.progressbar, self._files = state, progressbar, files or RunFiles()
-        self._guided: tuple[Data, Guide] | None = None
-        # Held to change the state, since a job that outlives Ctrl-C reports from its executor's thread.
-        self._lock = threading.RLock()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None}
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes, _lock=threading.RLock())
 
     def __repr__(self) -> str:
         counts = f"{len(self._state.data)} evaluated, {len(self._state.pending)} pending"
@@ -259,158 +240,4 @@ class Quadrature:
         What another copy of this run has added to the file is taken in first. A file with evaluations of
         some other run is kept under a new name.
         """
-        with self._lock:
-            self._state = self._files.write(read_path("path", path), self._state, self._state.study.check)
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """A block that changes the state, which the checkpoint then follows."""
-        with self._lock:
-            yield
-            if (path := self._files.checkpoint) is not None:
-                try:
-                    self.save(path)
-                except OSError as error:
-                    error.add_note(
-                        "Only the checkpoint is behind: the run itself has changed, and can `save`."
-                    )
-                    raise
-
-    @contextmanager
-    def _losing_nothing(self, workers: Workers) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            error.quadrature = self  # type: ignore[attr-defined]
-            workers.withdraw()
-            with suppress(OSError), self._changing():  # Ctrl-C may have cut a save short
-                error.add_note(
-                    f"The {len(self._state.data)} evaluations so far are kept in this exception's "
-                    "`quadrature` (in a notebook, sys.last_value.quadrature). Call its `run` to go on, or "
-                    "its `result`."
-                )
-            raise
-
-    def _loop(self, workers: Workers, stopping: Stopping, display: Progress) -> bool:
-        """Return whether the tolerance ended it."""
-        while len(self._state.data) < stopping.budget:
-            with self._lock:
-                met = self._meets_tolerance(stopping, display)
-                start, nodes = len(self._state.data), None if met else self._next(workers, stopping, display)
-            display.update("evaluating", start, *self._state.history[-1:])
-            if nodes is not None:
-                workers.evaluate(nodes, lambda: display.update("evaluating", len(self._state.data)))
-                if not workers.asynchronous:
-                    with self._lock:
-                        self._state = self._state.in_order_of(nodes, start)
-            elif len(workers.running):
-                workers.finish()  # these values are paid for, and may yet show that the tolerance is not met
-            else:
-                return True
-        workers.finish()
-        return False
-
-    def _meets_tolerance(self, stopping: Stopping, display: Progress) -> bool:
-        if not (stopping.has_tolerance and self._state.study.is_ready(self._state.data)):
-            return False
-        if self._state.posterior is None:
-            self._guide()
-        self._await_tests(0.0)
-        history = self._state.history
-        if not (history and stopping.is_narrow(history[-1]) and self._is_tested(stopping)):
-            return False
-        return stopping.is_confirmed(history, lambda: self._confirm(display))
-
-    @one_blas_thread
-    def _is_tested(self, stopping: Stopping) -> bool:
-        """Whether nodes that the model did not choose bear the interval out. If not, more are asked for."""
-        state = self._state
-        if state.acquisition == _SPACE_FILLING or not state.study.is_ready(state.data):
-            return True
-        tolerance = stopping.tolerance(state.history[-1]) / state.study.leverage(state.data)
-        vouched = self._guide().vouches(state.memory, tolerance, state.rng(Purpose.ESTIMATE))
-        self._await_tests(0.0 if vouched else tolerance)
-        return vouched
-
-    def _await_tests(self, tolerance: float) -> None:
-        self._state = replace(
-            self._state, memory=self._state.memory | {"untested_tolerance": np.array(tolerance)}
-        )
-
-    def _next(self, workers: Workers, stopping: Stopping, display: Progress) -> np.ndarray:
-        """A node for each free worker: the pending ones that have no job, and then new ones."""
-        done, running = len(self._state.data), workers.running
-        left = stopping.budget - done
-        count = max(min(workers.capacity(initial_size(self.measure.dim) - done), left) - len(running), 0)
-        if (new := count + len(running) - len(self._state.pending)) > 0:
-            display.update("choosing", done)
-            # A run that may stop early has no known end to plan for.
-            self._ask(new, None if stopping.has_tolerance else left - len(self._state.pending))
-        return self._state.apart(self._state.pending, running)[:count]
-
-    def _keep(self, outcome: Outcome, give_up: bool) -> None:
-        with self._changing():
-            state = self._state.evaluated(outcome.nodes, outcome.values).failed_at(outcome.failed.tolist())
-            self._state = state.without_pending(outcome.failed) if give_up else state
-
-    @one_blas_thread
-    def _ask(self, count: int, left: int | None = None) -> np.ndarray:
-        """New pending nodes, of `left` that are still to come, if that is known."""
-        measure, state = self.measure, self._state
-        positive_integer(
-            "The number of nodes, told and pending,", len(state.data) + len(state.pending) + count
-        )
-        if guided := state.study.is_ready(state.data) and state.acquisition != _SPACE_FILLING:
-            guide, state = self._guide(), self._state
-            points, memory = guide.choose(state.memory, state.avoided, count, left, state.rng(Purpose.SEARCH))
-        else:
-            taken = measure.to_standard(np.vstack([state.data.nodes, state.avoided]))
-            points, memory = space_filling(measure, taken, count, state.rng(Purpose.DESIGN)), state.memory
-        nodes = measure.to_physical(points)
-        memory = Origins.noted(memory, nodes, guided=guided)
-        self._state = replace(state, memory=memory, pending=np.vstack([state.pending, nodes]))
-        return nodes
-
-    @one_blas_thread
-    def _confirm(self, display: Progress) -> Step:
-        """Make sure of a full fit to the data as they are."""
-        state = self._state
-        if state.posterior is None:
-            display.update("sampling", len(state.data))
-            posterior = state.study.fit(state.data, state.memory, state.history, state.rng(Purpose.FIT))
-            answer = state.answer or state.study.answer(posterior, state.rng(Purpose.ESTIMATE))
-            state = replace(state, posterior=posterior, answer=answer)
-        assert state.answer is not None
-        self._state = state.noted(step := Step.of(len(state.data), state.answer))
-        return step
-
-    def _report(self, stopping: Stopping | None = None) -> Result:
-        state, result = self._state, self._result()
-        warn_about(result.diagnostics)
-        unmet = state.stop_reason == "budget" and not result._answer.missing
-        if stopping is not None and stopping.has_tolerance and unmet:
-            warn(stopping.complaint(state.history[-1]))
-        return result
-
-    def _result(self) -> Result:
-        state = self._state
-        assert state.answer is not None and state.posterior is not None
-        parts = state.answer, state.posterior, state.data, state.history, state.stop_reason
-        origins = Origins.of(self.measure, state.data.nodes, state.memory, state.acquisition)
-        if origins.given == len(state.data) and len(state.history) > 2:
-            origins = origins._replace(given=0)  # a run from an earlier version, which kept no record
-        return state.study.result(*parts, failures=len(state.failed), _origins=origins)
-
-    @one_blas_thread
-    def _guide(self) -> Guide:
-        """Bring the quick fit, and the history, up to date with the data."""
-        state = self._state
-        if self._guided is None or self._guided[0] is not state.data:
-            guide = state.study.guide(state.data, state.memory, state.rng(Purpose.STEERING))
-            if state.answer is None and (rough := guide.estimate(state.rng(Purpose.ESTIMATE))) is not None:
-                state = state.noted(Step.of(len(state.data), rough))
-            self._state, self._guided = (
-                replace(state, memory=state.memory | guide.memory),
-                (state.data, guide),
-            )
-        return self._guided[1]
+        self._save(read_path("path", path))
