@@ -24,8 +24,8 @@ def integrate(
     measure: Any,
     budget: int | None = None,
     *,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Any = None,
+    atol: Any = None,
     X: Any = None,
     y: Any = None,
     kernel: Any = None,
@@ -97,6 +97,7 @@ def from_data(
     """The integral over `measure` of the function that took the values `y` at the nodes `X`.
 
     `noise` may also be one sd per value. If `X` is a DataFrame, `y` and `noise` may name its columns.
+    Several outputs are a table with a column for each, or a list of column names.
     Nodes outside an interval, or beyond where a distribution is cut off, count too. The other parameters are
     those of `Quadrature`.
     """

@@ -1,7 +1,7 @@
 """A quick fit after each evaluation, which chooses the next nodes and keeps a rough estimate."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from pmbq.fit.steering import Steering
 from pmbq.gp.draws import Arrays
 from pmbq.model.problem import snap
 from pmbq.surrogate import Surrogate
-from pmbq.targets.target import Answer, Target
+from pmbq.targets.target import Answer, Answers, Target
 
 # Draws to average over: a plan costs far more a draw than one node does.
 _ESTIMATE_DRAWS, _ACQUISITION_DRAWS, _PLAN_DRAWS = 12, 10, 4
@@ -28,7 +28,7 @@ class Guide(Protocol):
     def memory(self) -> Arrays:
         """What the next guide starts from. It is saved with the run."""
 
-    def estimate(self, rng: np.random.Generator) -> Answer | None: ...
+    def estimate(self, rng: np.random.Generator) -> Answer | Answers | None: ...
 
     def choose(
         self, memory: Arrays, avoided: np.ndarray, count: int, left: int | None, rng: np.random.Generator
@@ -38,7 +38,7 @@ class Guide(Protocol):
         `avoided` are nodes without values, in the user's units. `left` are still to come, if that is known.
         """
 
-    def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
+    def vouches(self, memory: Arrays, tolerance: Any, rng: np.random.Generator) -> bool:
         """Whether the model has been tested well enough to stop at this tolerance on the mean of f.
 
         If not, the loop puts it in the memory as "untested_tolerance", so that `choose` makes the tests.

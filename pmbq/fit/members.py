@@ -39,6 +39,11 @@ class MemberFit:
             self._modes[0].normal.centre if self._modes else self.density.narrowed(None)
         )
 
+    @property
+    def normal(self) -> Normal:
+        """Laplace's approximation at the main mode."""
+        return self._modes[0].normal
+
     def laplace_draws(self, z: np.ndarray) -> Draws:
         """Draws from the normal at the main mode, given a row of standard normals for each."""
         return self.density.draws(self._modes[0].normal.colour(z))

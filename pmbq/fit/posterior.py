@@ -117,7 +117,7 @@ def fit_posterior[Answer: Moments](
                 if len(used) > 1:
                     fit.estimate_evidence(rng)
             members = _allot(fits, length, rng)
-        draws, statistics = _pool(problem, fits, members, rng)
+        draws, statistics = pool(problem, fits, members, rng)
         weights = dict(zip((fit.member for fit in fits), member_weights(fits).tolist(), strict=True))
         weights |= {fit.member: 0.0 for fit in tried if fit.member not in weights}
         errors = np.array([fit.log_evidence_error for fit in fits])
@@ -147,7 +147,7 @@ def _allot(fits: list[MemberFit], length: int, rng: np.random.Generator) -> np.n
     return members
 
 
-def _pool(
+def pool(
     problem: Problem, fits: list[MemberFit], members: np.ndarray, rng: np.random.Generator
 ) -> tuple[Draws, Draws]:
     """Take each draw from the next unused one in the same chain of its member."""

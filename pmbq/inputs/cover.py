@@ -9,7 +9,7 @@ from scipy import special
 from pmbq.inputs.axes import Axis, Floats, LatentAxis
 from pmbq.inputs.distributions import normal_axis, uniform_axis
 from pmbq.inputs.measure import Measure
-from pmbq.inputs.tables import read_data
+from pmbq.inputs.tables import read_data, read_outputs
 
 _NEAR_EDGE = np.array(
     [5.0, 6.0]
@@ -22,7 +22,8 @@ def covering(measure: Measure, X: Any, y: Any, noise: Any) -> Measure:
     if not any(map(_is_cut, measure.axes)):
         return measure
     unbounded = tuple(normal_axis(0, 1) if _is_cut(axis) else axis for axis in measure.axes)
-    nodes = read_data(replace(measure, axes=unbounded), X, y, noise)[0]
+    wide = replace(measure, axes=unbounded)
+    nodes = read_data(wide, X, read_outputs(wide, X, y, noise), noise)[0]
     return replace(measure, axes=tuple(map(_cover, measure.axes, nodes.T)))
 
 

@@ -1,24 +1,28 @@
 """The evaluations so far, in the user's units."""
 
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from pmbq.inputs.measure import Measure
+from pmbq.inputs.outputs import Columns, Outputs, matching_columns
 from pmbq.inputs.tables import MAX_NODES, describe_node, read_data
 
 # Noise-free nodes this close, in standard coordinates, are one node.
 _SAME_NODE = 1e-8
+CONSTANT = 128 * np.finfo(float).eps  # values that differ by less, relative to their size, are equal
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
     nodes: np.ndarray  # (nodes, axes)
-    values: np.ndarray
+    values: np.ndarray  # (nodes,), or (nodes, outputs)
     noise: np.ndarray  # the known sd of each value
+    outputs: Outputs | None = field(default=None, kw_only=True)  # if f has several
 
     @classmethod
     def empty(cls, dim: int) -> "Data":
@@ -36,7 +40,8 @@ class Data:
         allow_minus_inf: bool = False,
     ) -> "Data":
         nodes, values, sds = read_data(measure, X, y, noise, allow_minus_inf=allow_minus_inf)
-        return cls(nodes, values, np.full(len(values), usual_noise) if sds is None else sds)
+        sds = np.full(values.shape, usual_noise) if sds is None else sds
+        return cls(nodes, values, sds, outputs=y.outputs if isinstance(y, Columns) else None)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,15 +52,51 @@ class Data:
                 f"That makes {len(self) + len(other)} evaluations, and the limit is {MAX_NODES}, as the cost "
                 "grows with their cube; give a subset."
             )
-        return Data(
-            *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
+        if not (len(self) and len(other)):
+            return self if len(self) else other
+        new = other.like(self)._by_row
+        return replace(
+            self, **{name: np.concatenate([each, new[name]]) for name, each in self._by_row.items()}
         )
 
+    @property
+    def _by_row(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+    def like(self, earlier: "Data") -> "Data":
+        """With the outputs in the order of the earlier data. Other outputs than those are refused."""
+        if not (len(self) and len(earlier)):
+            return self
+        columns = matching_columns(self.outputs, earlier.outputs)
+        return replace(self, values=self.values[columns], noise=self.noise[columns], outputs=earlier.outputs)
+
+    def output(self, place: int) -> "Data":
+        values, noise = self.values[:, place].copy(), self.noise[:, place].copy()
+        return replace(self, values=values, noise=noise, outputs=None)
+
+    @property
+    def varying(self) -> np.ndarray:
+        """Whether each output has had two different values."""
+        return np.ptp(self.values, axis=0) > CONSTANT * np.abs(self.values).max(0)
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """The sd of each output's values, or 1 if they are equal."""
+        deviations = np.abs(self.values - self.values.mean(0)) / np.sqrt(len(self))
+        return np.where(self.varying, np.hypot.reduce(deviations, axis=0), 1.0)
+
+    @property
+    def shown_values(self) -> Any:
+        """A copy of the values, with the outputs' labels if they have any."""
+        return self.values.copy() if self.outputs is None else self.outputs.present(self.values)
+
     def take(self, rows: Any) -> "Data":
-        return Data(self.nodes[rows], self.values[rows], self.noise[rows])
+        return replace(self, **{name: each[rows] for name, each in self._by_row.items()})
 
     def without(self, other: "Data") -> "Data":
         """The rows that `other` does not hold; a row that is there once is dropped once."""
+        with suppress(ValueError):  # rows with other outputs match none
+            other = other.like(self)
         held = Counter(map(tuple, np.column_stack([other.nodes, other.values]).tolist()))
         kept = []
         for row, key in enumerate(map(tuple, np.column_stack([self.nodes, self.values]).tolist())):

@@ -11,6 +11,7 @@ import pandas as pd
 from pmbq.inputs.axes import Floats
 from pmbq.inputs.columns import as_cells, empty, numbers, read_column, refuse, side_by_side
 from pmbq.inputs.measure import Measure
+from pmbq.inputs.outputs import Columns, split_noise, split_outputs
 
 MAX_NODES = 2000
 LARGEST_VALUE = 1e307  # beyond it sums overflow, and programs use such numbers to mark a failure
@@ -25,26 +26,45 @@ def read_nodes(measure: Measure, X: Any) -> Floats:
     )
 
 
+def read_outputs(measure: Measure, X: Any, y: Any, noise: Any = None) -> Any:
+    """`y` as `Columns` if it holds several outputs, and else as it is. At one node, a flat list does."""
+    headers = [noise] if isinstance(noise, str) else []
+    if isinstance(y, str) or (split := split_outputs(y, one_node=False)) is not None:
+        return y if isinstance(y, str) else split
+    table = _respelled(measure, _as_table(measure, X), headers)
+    return split_outputs(y, one_node=len(_node_columns(measure, X, table, headers)[0]) == 1) or y
+
+
 def read_data(
     measure: Measure, X: Any, y: Any, noise: Any = None, *, allow_minus_inf: bool = False
 ) -> tuple[Floats, Floats, Floats | None]:
-    """Return nodes (n, d), values (n,) and noise sds (n,) or None. `y` and `noise` may name columns of X."""
-    headers = [data for data in (y, noise) if isinstance(data, str)]
-    table = _respelled(measure, _as_table(measure, X), headers)
-    columns = [*_node_columns(measure, X, table, reserved=headers), _data_column("y", y, table)]
-    if noise is not None:
-        columns.append(_noise_column(noise, table, len(columns[-1])))
-    columns, dim = side_by_side(columns), measure.dim
+    """Return nodes (n, d), values (n,) and noise sds (n,) or None. `y` and `noise` may name columns of X.
 
-    kept = ~np.all([empty(column) for column in columns[: dim + 1]], axis=0)  # spreadsheets end in blank rows
+    If `y` is `Columns`, the values and sds are (n, outputs).
+    """
+    several = isinstance(y, Columns)
+    given, titles = (
+        (y.each, [f" of output {each!r}" for each in y.outputs.labels]) if several else ([y], [""])
+    )
+    rows = 0 if not several or isinstance(given[0], str) else len(read_column(f"y{titles[0]}", given[0]))
+    sds = [] if noise is None else split_noise(noise, y.outputs, rows or len(X)) if several else [noise]
+    headers = [data for data in (*given, *sds) if isinstance(data, str)]
+    table = _respelled(measure, _as_table(measure, X), headers)
+    columns = _node_columns(measure, X, table, reserved=headers)
+    columns += [_data_column(f"y{title}", each, table) for title, each in zip(titles, given, strict=True)]
+    columns += [_noise_column(each, table, len(columns[-1])) for each in sds]
+    columns, dim, end = side_by_side(columns), measure.dim, measure.dim + len(given)
+
+    kept = ~np.all([empty(column) for column in columns[:end]], axis=0)  # spreadsheets end in blank rows
     if kept.sum() > MAX_NODES:
         raise ValueError(
             f"The data has {kept.sum()} rows, and the limit is {MAX_NODES}, as the cost grows "
             "with their cube; give a subset, or average repeated nodes and pass noise=."
         )
     columns = [column[kept] for column in columns]
-    nodes, values = _nodes(measure, columns[:dim]), _values(columns[dim], allow_minus_inf)
-    return nodes, values, None if noise is None else _noise(columns[-1])
+    nodes, joined = _nodes(measure, columns[:dim]), np.column_stack if several else np.concatenate
+    values = joined([_values(each, allow_minus_inf) for each in columns[dim:end]])
+    return nodes, values, joined([_noise(each) for each in columns[end:]]) if sds else None
 
 
 def present_nodes(measure: Measure, X: Floats) -> Floats | pd.DataFrame:

@@ -11,12 +11,11 @@ from pmbq.gp import algebra, warps
 from pmbq.gp.draws import Arrays, Draw, Draws
 from pmbq.gp.tracing import Tensor
 from pmbq.gp.warps import Link
-from pmbq.inputs.data import Data
+from pmbq.inputs.data import CONSTANT, Data
 from pmbq.model.specification import Specification
 
 WARPS = ("none", "log", "curved", "sqrt")  # of the values; a draw holds the index of its own
 _EPSILON = np.finfo(float).eps
-_CONSTANT = 128 * _EPSILON  # values that differ by less, relative to their size, are equal
 # Far below the jitter, and far above what a change of units does to the last digits.
 _GRID = 2.0**-30
 # Values that are mostly repeats, as on a plateau or in counts, have no density for a warp to be judged by.
@@ -93,7 +92,7 @@ class Problem:
         size = max(np.abs(data.values).max(), data.noise.max()) or 1.0
         shift = float(mean) if isinstance(mean, np.ndarray) else float(np.mean(data.values / size) * size)
         spread = float(np.hypot.reduce(np.abs(data.values - shift) / np.sqrt(len(data))))
-        constant = bool(np.ptp(data.values / size) <= _CONSTANT)
+        constant = bool(np.ptp(data.values / size) <= CONSTANT)
         scale = float(max(size, spread) if constant else np.hypot(spread, data.noise.min()))
         if like is not None:
             shift, scale = like.shift, like.scale

@@ -142,6 +142,9 @@ def split_noise(noise: Any) -> tuple[Any, Any]:
     """Tell a model of the noise from data about it: one sd per value, or the name of their column."""
     if isinstance(noise, str):
         return (noise, None) if noise == "infer" else (None, noise)
+    if isinstance(noise, Mapping):  # by output
+        models = [split_noise(each)[1] is None for each in noise.values()]
+        return (noise, None) if all(models) else (None, noise)
     return (noise, None) if is_prior(noise) or not np.ndim(noise) else (None, noise)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pmbq.design.history import Step
+from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import MAX_RHAT, MIN_ESS, Posterior
 from pmbq.gp.runtime import one_blas_thread
 from pmbq.inputs.axes import NORMAL_REACH
@@ -57,7 +58,7 @@ def outside_measure(posterior: Posterior) -> str | None:
 
 def poor_mixing(posterior: Posterior) -> str | None:
     health = posterior.health
-    if health.good:
+    if health.good or isinstance(posterior, ImportancePosterior):
         return None
     return (
         f"NUTS mixed poorly even in its longest run: R-hat {health.rhat:.3f} (at most {MAX_RHAT}), "

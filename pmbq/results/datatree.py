@@ -14,6 +14,7 @@ from pmbq.model.problem import WARPS
 from pmbq.results.leave_one_out import can_leave_out, conditionals
 
 _SAMPLE = ("chain", "draw")
+_KINDS = {"diverging": bool, "n_steps": int}
 
 
 def _by_chain(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
@@ -67,15 +68,13 @@ def per_draw_dataset(posterior: Posterior, **variables: np.ndarray) -> xr.Datase
     return xr.Dataset(drawn, _sample_coordinates(posterior))
 
 
-def answer_dataset(name: str, draws: np.ndarray, labels: pd.Index | None) -> xr.Dataset:
-    """Independent draws of an answer, with a column for each of its `labels` if it has any."""
+def answer_dataset(name: str, draws: np.ndarray, *labels: pd.Index | None) -> xr.Dataset:
+    """Independent draws of an answer, with a further dimension for each of `labels` that is not None."""
     coordinates: dict[str, Any] = {"chain": np.arange(CHAINS), "draw": np.arange(len(draws) // CHAINS)}
-    # An input may have any name, so one that ArviZ uses gives way.
-    entries = (
-        {}
-        if labels is None
-        else {"entry" if labels.name in (*_SAMPLE, name) else labels.name: labels.to_numpy()}
-    )
+    entries: dict[str, np.ndarray] = {}
+    for each in labels:
+        if each is not None:  # an input may have any name, so one that is taken gives way
+            entries["entry" if each.name in (*_SAMPLE, name, *entries) else each.name] = each.to_numpy()
     return xr.Dataset(
         {name: _by_chain(draws, *entries)}, coordinates | entries, {"inference_library": "pmbq"}
     )
@@ -123,9 +122,11 @@ def to_datatree(posterior: Posterior, data: Data, answer: xr.Dataset | None = No
     problem, specification = posterior.problem, posterior.problem.specification
     nodes, values = {"node": problem.rows}, data.values[problem.rows]
     labels = nodes | {"axis": list(specification.measure.names), "kernel_name": specification.kernel_names}
-    statistics = {name: posterior.statistics[name] for name in nuts.STATISTICS}
-    statistics["diverging"] = statistics["diverging"].astype(bool)
-    statistics["n_steps"] = statistics["n_steps"].astype(int)
+    statistics: dict[str, np.ndarray] = {
+        name: posterior.statistics[name].astype(_KINDS.get(name, float))
+        for name in nuts.STATISTICS
+        if name in posterior.statistics
+    }
     constants = {
         "X": (("node", "axis"), data.nodes[problem.rows]),
         "kernel_weight": ("kernel_name", list(posterior.weight_by_kernel.values())),

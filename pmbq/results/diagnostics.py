@@ -197,7 +197,7 @@ class Diagnostics:
         lower, upper = self.interval_mcse
         shares = self.variance_shares
         rows = {
-            "sampler": f"R-hat {self.rhat:.3f}, ESS {self.ess:.0f}, {self.divergences} divergences",
+            "sampler": describe_sampler(self.rhat, self.ess, self.divergences),
             "Monte Carlo error": f"{lower:.2g} and {upper:.2g} at the ends of the 95% interval",
             "variance": f"{shares['within']:.0%} from f between the nodes, "
             f"{shares['hyperparameters']:.0%} from the hyperparameters",
@@ -216,14 +216,29 @@ class Diagnostics:
         return rows
 
     def __repr__(self) -> str:
-        marked = [f"Warning: {each}" for each in self.warnings] + list(self.findings[len(self.warnings) :])
-        bullets = [textwrap.fill(each, 100, initial_indent="- ", subsequent_indent="  ") for each in marked]
-        return "\n".join([text_table("Diagnostics", self._rows()), *bullets])
+        return as_text(self._rows(), self.warnings, self.findings)
 
     def _repr_html_(self) -> str:
-        items = [f"<li><strong>Warning:</strong> {html.escape(each)}</li>" for each in self.warnings]
-        items += [f"<li>{html.escape(each)}</li>" for each in self.findings[len(self.warnings) :]]
-        return html_table("Diagnostics", self._rows(), f"<ul>{''.join(items)}</ul>")
+        return as_html(self._rows(), self.warnings, self.findings)
+
+
+def describe_sampler(rhat: float, ess: float, divergences: int) -> str:
+    if np.isnan(rhat):
+        return f"importance sampling, ESS {ess:.0f}"
+    return f"R-hat {rhat:.3f}, ESS {ess:.0f}, {divergences} divergences"
+
+
+def as_text(rows: dict[str, str], doubts: Sequence[str], findings: Sequence[str]) -> str:
+    """The findings begin with the doubts."""
+    marked = [f"Warning: {each}" for each in doubts] + list(findings[len(doubts) :])
+    bullets = [textwrap.fill(each, 100, initial_indent="- ", subsequent_indent="  ") for each in marked]
+    return "\n".join([text_table("Diagnostics", rows), *bullets])
+
+
+def as_html(rows: dict[str, str], doubts: Sequence[str], findings: Sequence[str]) -> str:
+    items = [f"<li><strong>Warning:</strong> {html.escape(each)}</li>" for each in doubts]
+    items += [f"<li>{html.escape(each)}</li>" for each in findings[len(doubts) :]]
+    return html_table("Diagnostics", rows, f"<ul>{''.join(items)}</ul>")
 
 
 def _ranked(shares: dict[str, float]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from pmbq.results.layout import html_table, text_table
 from pmbq.targets.by_paths import ByPaths
 from pmbq.targets.target import Answer
 
-_DRAWS = 1000  # in `idata`
+IDATA_DRAWS = 1000  # in `idata`
 _MOST_ROWS = 50  # entries that are printed: one for each input
 
 
@@ -41,6 +41,12 @@ class Estimate:
     def labels(self) -> pd.Index | None:
         """What each entry is of: an input, a probability or an end of the range. None for a single number."""
         return self._asked.question.labels(self._asked.population) if self._asked else None
+
+    def __getitem__(self, output: Any) -> Any:
+        """The part for one output, by its name or its place, if f has several."""
+        raise TypeError(f"f has one output, so there is no {output!r} to choose; use the result as it is.")
+
+    __iter__: ClassVar[Any] = None  # or Python would iterate by `__getitem__`
 
     @property
     def _known(self) -> Answer:
@@ -101,14 +107,18 @@ class Estimate:
         """Independent draws of the answer. Those of several entries are joint, as (size, entries)."""
         return self._known.draws(size, generator(random_seed))
 
+    @property
+    def _variable(self) -> str:
+        """Its name for ArviZ."""
+        return self._asked.question.variable if self._asked else "integral"
+
     def _dataset(self, size: int) -> xr.Dataset:
-        name = self._asked.question.variable if self._asked else "estimate"
-        return answer_dataset(name, self.draws(size, random_seed=0), self.labels)
+        return answer_dataset(self._variable, self.draws(size, random_seed=0), self.labels)
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """Independent draws for ArviZ, as 4 chains."""
-        return xr.DataTree.from_dict({"posterior": self._dataset(_DRAWS)})
+        return xr.DataTree.from_dict({"posterior": self._dataset(IDATA_DRAWS)})
 
     def _columns(self, prob: float, kind: str) -> dict[str, Any]:
         lower, upper = self.interval(prob, kind)
@@ -123,14 +133,18 @@ class Estimate:
 
     def _rows(self) -> dict[str, str]:
         """What is printed under the title."""
-        if (labels := self.labels) is None:
+        if self.labels is None:
             rows = {} if self._answer.missing else {"95% interval": bracketed(*self.interval(), self.sd)}
         else:
-            shown = np.unique(np.linspace(0, len(labels) - 1, _MOST_ROWS).round().astype(int))
-            rows = {_entry_name(labels, at): _in_brief(self._answer.entries[at]) for at in shown}
+            rows = self._entry_rows()
         if self._asked and self.labels is None:
             rows["Monte Carlo error"] = f"{self.mcse:.2g}"
         return rows | ({"note": self._caveat} if self._caveat else {})
+
+    def _entry_rows(self) -> dict[str, str]:
+        entries = self._answer.entries
+        shown = np.unique(np.linspace(0, len(entries) - 1, _MOST_ROWS).round().astype(int))
+        return {_entry_name(self.labels, at): in_brief(entries[at]) for at in shown}
 
     def _title(self) -> str:
         if self.labels is not None:
@@ -150,5 +164,5 @@ def _entry_name(labels: pd.Index, at: int) -> str:
     return f"{labels[at]} " if isinstance(labels[at], str) else f"{labels.name} = {labels[at]:.10g}"
 
 
-def _in_brief(answer: Answer) -> str:
+def in_brief(answer: Answer) -> str:
     return f"{plus_minus(answer.mean, answer.sd)}  {bracketed(*answer.interval(), answer.sd)}"

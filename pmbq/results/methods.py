@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import CHAINS, Posterior
 from pmbq.inputs.population import Population
 from pmbq.model.hyperparameters import HYPERPARAMETERS, LONG_TAIL, Variable
@@ -210,6 +211,11 @@ def _sampler(posterior: Posterior, mixture: str) -> str:
     health = posterior.health
     if not any(map(any, _layouts(posterior))):
         return "No hyperparameter needed sampling."
+    if isinstance(posterior, ImportancePosterior):
+        return (
+            "The hyperparameters were drawn by importance sampling about Laplace's approximation "
+            f"({health.draws} draws, ESS {health.ess:.0f}){', and ' * bool(mixture)}{mixture}."
+        )
     return (
         f"The hyperparameters were sampled with NUTS, and Metropolis jumps between modes where needed "
         f"({CHAINS} chains of {health.draws // CHAINS} draws; "

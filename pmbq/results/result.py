@@ -214,16 +214,20 @@ class Result(Estimate):
         return replace(found, failures=self.failures, _population=self._population)
 
     def _rows(self) -> dict[str, str]:
+        noisy = self._posterior.problem.specification.infers_noise
+        noise = {"noise": describe_noise(self._posterior)} if noisy else {}
+        return super()._rows() | self._run_rows(len(self._data), **noise)
+
+    def _run_rows(self, evaluations: int, **more: str) -> dict[str, str]:
         population, reason = self._population, self.stop_reason
         axes = population.descriptions.items()
-        rows = super()._rows() | {
+        rows = {
             "over": "\n".join(f"{name}: {text}" for name, text in axes)
             + "\n(correlated)" * population.correlated,
-            "evaluations": str(len(self._data))
+            "evaluations": str(evaluations)
             + (f", until {STOP_REASONS.get(reason, reason)}" if reason else ""),
+            **more,
         }
-        if self._posterior.problem.specification.infers_noise:
-            rows["noise"] = describe_noise(self._posterior)
         if self.failures:
             rows["failures"] = failure_note(self.failures)
         if found := self.diagnostics.warnings:

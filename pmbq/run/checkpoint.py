@@ -94,6 +94,10 @@ class RunFiles:
 
     def _merged(self, path: Path, state: State, saved: State) -> State | None:
         if path in self._seen and saved.continues(base := self._seen[path].state):
+            try:
+                state.data.like(saved.data)
+            except ValueError:  # their first values had other outputs, so they are two runs
+                return None
             return state.merged(saved, base)
         return None
 

@@ -9,30 +9,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmbq.inputs.data import Data
 from pmbq.inputs.measure import Measure
+from pmbq.inputs.outputs import TooManyOutputs
 from pmbq.inputs.tables import LARGEST_VALUE, describe_node, present_node, present_nodes
+from pmbq.run.returned import read_returned
 
 
 class EvaluationError(RuntimeError, ValueError):
-    """The function raised an exception, or returned something other than a finite number.
+    """The function raised an exception, or returned other than finite numbers for its outputs.
 
     Attributes
     ----------
     node
         Where it failed, as the function receives it. The node stays pending.
+    returned
+        What the function returned there, if it did, so that you can mend it and `tell` it.
     quadrature : Quadrature
         The run, with every evaluation that finished. Its `run` goes on from there.
     """
 
     node: Any
+    returned: Any = None
     quadrature: Any
 
 
 class Outcome(NamedTuple):
     """What one job came to."""
 
-    nodes: np.ndarray  # those that have values
-    values: np.ndarray
+    found: Data  # the nodes that have values
     failed: np.ndarray  # the nodes where f failed
     error: BaseException | None = None
     fatal: bool = False  # the error lies with the workers, so other nodes would fare no better
@@ -43,7 +48,8 @@ class Evaluator:
     function: Callable[..., Any]
     measure: Measure
     vectorized: bool
-    allow_minus_inf: bool = False
+    earlier: Callable[[], Data]  # the evaluations so far, whose outputs a new one must have too
+    log_likelihood: bool = False  # it may then be −inf, and has one output
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -81,37 +87,50 @@ class Evaluator:
 
     def outcome(self, nodes: np.ndarray, call: Callable[[], Any]) -> Outcome:
         try:
-            numbers = self._read(call(), len(nodes))
+            returned = call()
         except Exception as error:
             return self._raised(nodes, error)
-        if self.allow_minus_inf:
+        outcome = self._judged(nodes, returned)
+        if isinstance(outcome.error, EvaluationError):
+            outcome.error.returned = returned
+        return outcome
+
+    def _judged(self, nodes: np.ndarray, returned: Any) -> Outcome:
+        earlier = self.earlier()
+        try:
+            numbers, outputs = read_returned(
+                returned, len(nodes), vectorized=self.vectorized, several=not self.log_likelihood
+            )
+        except Exception as error:
+            return self._raised(nodes, error)
+        try:
+            found = Data(nodes, numbers, np.zeros(numbers.shape), outputs=outputs).like(earlier)
+        except ValueError as error:
+            changed = f"changed its outputs. {str(error).removesuffix('.')}"
+            return Outcome(Data.empty(nodes.shape[1]), nodes, self._failure(nodes, changed, None))
+        numbers = found.values
+        if self.log_likelihood:
             numbers[numbers < -LARGEST_VALUE] = -np.inf
-        good = (np.abs(numbers) <= LARGEST_VALUE) | (self.allow_minus_inf & np.isneginf(numbers))
-        if good.all():
-            return Outcome(nodes, numbers, nodes[:0])
-        first = numbers[~good][0]
+        fine = (np.abs(numbers) <= LARGEST_VALUE) | (self.log_likelihood & np.isneginf(numbers))
+        if (good := fine.reshape(len(nodes), -1).all(1)).all():
+            return Outcome(found, nodes[:0])
+        first = numbers[~fine][0]
+        which = f" for output {found.outputs.labels[np.argwhere(~fine)[0, 1]]!r}" if found.outputs else ""
         why = ", which is too large to compute with and may mark a failure" if np.isfinite(first) else ""
-        failure = self._failure(nodes[~good][:1], f"returned {first}{why}", None)
-        return Outcome(nodes[good], numbers[good], nodes[~good], failure)
+        failure = self._failure(nodes[~good][:1], f"returned {first}{which}{why}", None)
+        return Outcome(found.take(good), nodes[~good], failure)
 
     def outcome_of(self, nodes: np.ndarray, future: Future[Any]) -> Outcome:
         """The outcome of a finished job. Not raising its exception tells sys.exit there from one here."""
         error = CancelledError("its job was cancelled") if future.cancelled() else future.exception()
         if isinstance(error, KeyboardInterrupt):  # a terminal sends Ctrl-C to worker processes too
-            return Outcome(nodes[:0], np.empty(0), nodes[:0], error, fatal=True)
+            return Outcome(Data.empty(nodes.shape[1]), nodes[:0], error, fatal=True)
         return self.outcome(nodes, future.result) if error is None else self._raised(nodes, error)
 
     def _raised(self, nodes: np.ndarray, error: BaseException) -> Outcome:
         failure = self._failure(nodes, f"failed ({type(error).__name__}: {error})", error)
-        fatal = isinstance(error, BrokenExecutor | CancelledError)
-        return Outcome(nodes[:0], np.empty(0), nodes, failure, fatal)
-
-    def _read(self, returned: Any, count: int) -> np.ndarray:
-        array = np.ma.asarray(returned)
-        if returned is None or array.dtype.kind in "cSUmM" or array.size != count:
-            wanted = f"{count} real numbers, one a node" if count > 1 else "one real number"
-            raise TypeError(f"it returned {returned!r:.80}, and must return {wanted}")
-        return np.ma.filled(array.astype(float), np.nan).ravel()
+        fatal = isinstance(error, BrokenExecutor | CancelledError | TooManyOutputs)
+        return Outcome(Data.empty(nodes.shape[1]), nodes, failure, fatal)
 
     def _failure(self, nodes: np.ndarray, what: str, cause: BaseException | None) -> EvaluationError:
         where = describe_node(self.measure, nodes[0]) + (

@@ -44,7 +44,7 @@ class Loop:
 
     def _save(self, path: Path) -> None:
         with self._lock:
-            self._state = self._files.write(path, self._state, self._state.study.check)
+            self._state = self._files.write(path, self._state, self._state.check)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -92,9 +92,20 @@ class Loop:
             else:
                 return True
         workers.finish()
+        with self._lock:
+            self._align(stopping)
         return False
 
+    def _align(self, stopping: Stopping) -> None:
+        """Match the settings with f's outputs as soon as it has shown them, and tell the guide."""
+        state = self._state
+        state.check_outputs()
+        stopping.align(state.data)
+        memory = {name: each for name, each in state.memory.items() if name not in ("rtol", "atol")}
+        self._state = replace(state, memory=memory | stopping.by_output)
+
     def _meets_tolerance(self, stopping: Stopping, display: Progress) -> bool:
+        self._align(stopping)
         if not (stopping.has_tolerance and self._state.study.is_ready(self._state.data)):
             return False
         if self._state.posterior is None:
@@ -103,7 +114,15 @@ class Loop:
         history = self._state.history
         if not (history and stopping.is_narrow(history[-1]) and self._is_tested(stopping)):
             return False
-        return stopping.is_confirmed(history, lambda: self._confirm(display))
+
+        def full_fit() -> Step:
+            step = self._confirm(display)
+            if stopping.by_output:
+                lagging = {"lagging": np.array(stopping.shortfall(step).argmax())}
+                self._state = replace(self._state, memory=self._state.memory | lagging)
+            return step
+
+        return stopping.is_confirmed(history, full_fit)
 
     @one_blas_thread
     def _is_tested(self, stopping: Stopping) -> bool:
@@ -116,7 +135,7 @@ class Loop:
         self._await_tests(0.0 if vouched else tolerance)
         return vouched
 
-    def _await_tests(self, tolerance: float) -> None:
+    def _await_tests(self, tolerance: Any) -> None:
         self._state = replace(
             self._state, memory=self._state.memory | {"untested_tolerance": np.array(tolerance)}
         )
@@ -138,7 +157,7 @@ class Loop:
 
     def _keep(self, outcome: Outcome, give_up: bool) -> None:
         with self._changing():
-            state = self._state.evaluated(outcome.nodes, outcome.values).failed_at(outcome.failed.tolist())
+            state = self._state.evaluated(outcome.found).failed_at(outcome.failed.tolist())
             self._state = state.without_pending(outcome.failed) if give_up else state
 
     @one_blas_thread
@@ -165,7 +184,7 @@ class Loop:
         state = self._state
         if state.posterior is None:
             display.update("sampling", len(state.data))
-            posterior = state.study.fit(state.data, state.memory, state.history, state.rng(Purpose.FIT))
+            posterior: Any = state.study.fit(state.data, state.memory, state.history, state.rng(Purpose.FIT))
             answer = state.answer or state.study.answer(posterior, state.rng(Purpose.ESTIMATE))
             state = replace(state, posterior=posterior, answer=answer)
         assert state.answer is not None
@@ -175,7 +194,7 @@ class Loop:
     def _report(self, stopping: Stopping | None = None) -> Result:
         state, result = self._state, self._result()
         warn_about(result.diagnostics)
-        unmet = state.stop_reason == "budget" and not result._answer.missing
+        unmet = state.stop_reason == "budget" and not (state.answer and state.answer.missing)
         if stopping is not None and stopping.has_tolerance and unmet:
             warn(stopping.complaint(state.history[-1]))
         return result
@@ -183,7 +202,7 @@ class Loop:
     def _result(self) -> Result:
         state = self._state
         assert state.answer is not None and state.posterior is not None
-        parts = state.answer, state.posterior, state.data, state.history, state.stop_reason
+        parts: Any = state.answer, state.posterior, state.data, state.history, state.stop_reason
         origins = Origins.of(state.specification.measure, state.data.nodes, state.memory, state.acquisition)
         if origins.given == len(state.data) and len(state.history) > 2:
             origins = origins._replace(given=0)  # a run from an earlier version, which kept no record

@@ -28,7 +28,7 @@ class Progress:
 
     def update(self, activity: str, done: int | None = None, estimate: Step | None = None) -> None:
         self._done = self._done if done is None else done
-        if estimate is not None:
+        if estimate is not None and isinstance(estimate.mean, float):  # several outputs would not fit
             self._estimate = plus_minus(estimate.mean, estimate.half_width)
         cells: list[Any] = [Text("pmbq")]
         if self._budget:

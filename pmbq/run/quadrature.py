@@ -1,7 +1,7 @@
 """The public face of the loop: ask for nodes, tell their values, and get the result."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,6 +13,7 @@ import pymc as pm
 
 from pmbq.design.acquisitions import read_acquisition
 from pmbq.design.stopping import Stopping, positive_integer
+from pmbq.fit.posterior import Posterior
 from pmbq.gp.runtime import generator
 from pmbq.inputs.data import Data
 from pmbq.inputs.measure import Measure
@@ -25,6 +26,7 @@ from pmbq.results.result import Result
 from pmbq.run.checkpoint import read_path
 from pmbq.run.evaluation import Evaluator
 from pmbq.run.loop import SPACE_FILLING, Loop
+from pmbq.run.outputs import read_noise_by_output
 from pmbq.run.progress import progress
 from pmbq.run.state import State
 from pmbq.run.workers import Workers
@@ -46,7 +48,8 @@ class Quadrature(Loop):
     mean : number or PyMC prior, optional
         The GP's constant mean. By default it has a flat prior and is integrated out.
     noise : number, PyMC prior or "infer", optional
-        The standard deviation of the noise in a value. By default there is none.
+        The standard deviation of the noise in a value. By default there is none. A dict gives
+        some of several outputs a number or "infer" each.
     warp : str, optional
         The GP is on "log" f, on "sqrt" f (WSABI), or with "none" on f itself. By default the warp is
         inferred, unless you name a kernel. A stated amplitude, mean or prior on the noise is in its units.
@@ -74,13 +77,17 @@ class Quadrature(Loop):
         progressbar: bool = True,
     ) -> None:
         seed = int(generator(random_seed).integers(2**63))
-        specification = Specification.read(measure, kernel, mean, noise, warp)
+        by_output = read_noise_by_output(noise) if isinstance(noise, Mapping) else None
+        specification = Specification.read(measure, kernel, mean, None if by_output else noise, warp)
         usual = "uncertainty" if warp == "sqrt" and target is None else "ivr"
         acquisition = read_acquisition(usual if acquisition is None else acquisition, SPACE_FILLING)
         data = Data.empty(specification.measure.dim)
         if target is not None:  # refused now, and not once evaluations are spent
             read_question("target", target).labels(Population.of(specification.measure))
-        self._start(State(specification, acquisition, seed, data, data.nodes, question=target), progressbar)
+        state = State(
+            specification, acquisition, seed, data, data.nodes, question=target, noise_by_output=by_output
+        )
+        self._start(state, progressbar)
 
     def __repr__(self) -> str:
         counts = f"{len(self._state.data)} evaluated, {len(self._state.pending)} pending"
@@ -97,9 +104,9 @@ class Quadrature(Loop):
         return present_nodes(self.measure, self._state.data.nodes)
 
     @property
-    def y(self) -> np.ndarray:
-        """A copy of the values."""
-        return self._state.data.values.copy()
+    def y(self) -> Any:
+        """A copy of the values, with a column for each output if there are several."""
+        return self._state.data.shown_values
 
     @property
     def pending(self) -> np.ndarray | pd.DataFrame:
@@ -110,7 +117,7 @@ class Quadrature(Loop):
     def models(self) -> dict[str, pm.Model]:
         """The PyMC model of the data so far, under each kernel."""
         state = self._state
-        weights = {} if state.posterior is None else state.posterior.weights
+        weights = state.posterior.weights if isinstance(state.posterior, Posterior) else {}
         return build_models(
             state.study.problem(state.data, state.memory), weights, integral=state.study.kind == "integral"
         )
@@ -139,10 +146,12 @@ class Quadrature(Loop):
         """Add values of f at any nodes, asked for or not, in any order.
 
         `noise` is their known sd, one for all or one each. `y` and `noise` may name columns of `X`.
+        For several outputs, `y` is what f returns at one node, a list of those, a table with a column for
+        each, or a list of column names. `noise` may then be such a table, or a dict by output.
         """
         with self._changing():
             state = self._state.told(self._state.study.read(X, y, noise))
-            self._state.study.check(state.data)
+            self._state.check(state.data)
             self._state = state
 
     def abandon(self, X: Any = None) -> None:
@@ -168,8 +177,8 @@ class Quadrature(Loop):
         f: Callable[..., Any],
         budget: int | None = None,
         *,
-        rtol: float | None = None,
-        atol: float | None = None,
+        rtol: Any = None,
+        atol: Any = None,
         batch_size: int | None = None,
         executor: Executor | None = None,
         asynchronous: bool = False,
@@ -182,11 +191,13 @@ class Quadrature(Loop):
         Parameters
         ----------
         f : callable
-            Takes a float, an array (d,) or keyword arguments, as the measure says.
+            Takes a float, an array (d,) or keyword arguments, as the measure says. Returns a number or, for
+            several outputs, a dict, a Series or a 1-D array.
         budget : int, optional
             The most evaluations in all, earlier ones included. The default is 10 + 10d.
         rtol, atol : float, optional
-            Stop once the 95% interval's half-width is at most max(atol, rtol·|mean|).
+            Stop once the 95% interval's half-width is at most max(atol, rtol·|mean|), for each output. A dict
+            gives outputs their own, and one that neither dict names need meet none.
         batch_size : int, optional
             How many nodes to choose and evaluate at a time: 1 by default, or 4 with an executor.
             A vectorized `f` by default gets the whole initial design at once.
@@ -210,7 +221,9 @@ class Quadrature(Loop):
             If `f` fails too often. This exception and any other, Ctrl-C too, carries the run as `quadrature`.
         """
         stopping = Stopping.read(budget, rtol, atol, self.measure.dim)
-        evaluator = Evaluator(f, self.measure, vectorized, self._state.study.allows_minus_inf)
+        evaluator = Evaluator(
+            f, self.measure, vectorized, lambda: self._state.data, self._state.study.allows_minus_inf
+        )
         workers = Workers(evaluator, self._keep, executor, batch_size, asynchronous, max_failures)
         if checkpoint is False:
             self._files.checkpoint = None
@@ -222,7 +235,7 @@ class Quadrature(Loop):
         with nullcontext() if path is None else self._files.locked(path), self._losing_nothing(workers):
             if path is not None:
                 with self._lock:
-                    self._state = self._files.resume(path, self._state, self._state.study.check)
+                    self._state = self._files.resume(path, self._state, self._state.check)
             workers.given_up = len(self._state.abandoned)
             with progress(self.progressbar, stopping.budget) as display:
                 stopped_early = self._loop(workers, stopping, display)

@@ -3,19 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from pmbq.design.history import Step
+from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.study import EvidenceStudy
 from pmbq.fit.posterior import Posterior
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.data import Data
 from pmbq.inputs.matching import matching_rows
+from pmbq.inputs.outputs import describe
 from pmbq.inputs.tables import describe_node
 from pmbq.model.specification import Specification
-from pmbq.run.study import Study, study_of
+from pmbq.run.outputs import Fits, OutputsStudy
+from pmbq.run.study import IntegralStudy
 from pmbq.targets.question import Question
-from pmbq.targets.target import Answer
+from pmbq.targets.target import Answer, Answers
+
+type Study = IntegralStudy | OutputsStudy | EvidenceStudy
 
 
 class Purpose(IntEnum):
@@ -37,11 +44,12 @@ class State:
     pending: np.ndarray  # (nodes, axes), in the user's units
     history: tuple[Step, ...] = ()
     memory: Arrays = field(default_factory=dict)  # what one guide leaves for the next
-    posterior: Posterior[Answer] | None = None  # of exactly these data
-    answer: Answer | None = None  # from the posterior, unless an earlier version saved one for these data
+    posterior: Posterior[Answer] | Fits | None = None  # of exactly these data
+    answer: Answer | Answers | None = None  # the posterior's, or what an earlier version saved for these data
     stop_reason: str | None = None
     failed: tuple[tuple[float, ...], ...] = ()  # nodes where f failed, and that have had no value since
     question: Question | None = None  # that the run serves, if not the integral
+    noise_by_output: dict[Any, Any] | None = None  # an sd or "infer", by label
 
     @property
     def abandoned(self) -> np.ndarray:
@@ -55,15 +63,31 @@ class State:
         return np.vstack([self.pending, self.abandoned])
 
     @property
-    def expected_noise(self) -> float:
+    def expected_noise(self) -> Any:
         """The known sd of a value from f: the model's or, if that has none, the median one told."""
         if self.specification.noise is None and len(self.data):
-            return float(np.median(self.data.noise))
+            return np.median(self.data.noise, axis=0)
         return self.specification.known_noise
 
     @property
     def study(self) -> Study:
-        return study_of(self.specification, self.acquisition, self.question)
+        if isinstance(self.specification, JointSpecification):
+            return EvidenceStudy(self.specification)
+        study = IntegralStudy(self.specification, self.acquisition, self.question)
+        outputs = self.data.outputs
+        return study if outputs is None else OutputsStudy(study, outputs, self.noise_by_output)
+
+    def check_outputs(self) -> None:
+        """Refuse a noise for outputs that f has turned out not to have."""
+        if self.noise_by_output and len(self.data):
+            if self.data.outputs is None:
+                raise ValueError("noise is for several outputs, and f has one; give a number, or 'infer'.")
+            self.data.outputs.spread("noise", self.noise_by_output, None)
+
+    def check(self, data: Data) -> None:
+        """Refuse data that this run could not hold."""
+        (state := replace(self, data=data)).check_outputs()
+        state.study.check(data)
 
     def rng(self, purpose: Purpose) -> np.random.Generator:
         """A stream for each purpose and step, so that a look at the result does not alter the run."""
@@ -87,13 +111,13 @@ class State:
         state = replace(self, data=self.data + new, failed=(), posterior=None, answer=None, stop_reason=None)
         return state.without_pending(new.nodes).failed_at(failed.tolist())
 
-    def evaluated(self, nodes: np.ndarray, values: np.ndarray) -> "State":
+    def evaluated(self, found: Data) -> "State":
         """With these values of f. Of two jobs for one pending node, as after Ctrl-C, the first counts."""
         settled = set(map(tuple, self.data.nodes.tolist())) - set(map(tuple, self.pending.tolist()))
-        new = [row for row, node in enumerate(nodes.tolist()) if tuple(node) not in settled]
-        state = self.told(Data(nodes[new], values[new], np.full(len(new), self.expected_noise)))
+        new = [row for row, node in enumerate(found.nodes.tolist()) if tuple(node) not in settled]
+        state = self.told(replace(found, noise=found.noise + self.expected_noise).take(new)) if new else self
         # These nodes are exact, so one that is merely near a failed node does not answer it.
-        return state.failed_at(set(self.failed) - set(map(tuple, nodes.tolist())))
+        return state.failed_at(set(self.failed) - set(map(tuple, found.nodes.tolist())))
 
     def in_order_of(self, batch: np.ndarray, start: int) -> "State":
         """With the rows from `start` on as in the batch, so that it does not matter which was done first."""
@@ -124,7 +148,15 @@ class State:
                 f"{source} holds a run over {theirs.measure!r}, and this one is over {mine.measure!r}. "
                 "Give another path as checkpoint."
             )
-        same_aim = (self.acquisition, self.question) == (saved.acquisition, saved.question)
+        try:
+            self.data.like(saved.data)
+        except ValueError:
+            raise ValueError(
+                f"{source} holds a run with {describe(saved.data.outputs)}, and this one has "
+                f"{describe(self.data.outputs)}. Give another path as checkpoint."
+            ) from None
+        aims = [(each.acquisition, each.question, each.noise_by_output) for each in (self, saved)]
+        same_aim = aims[0] == aims[1]
         if not (same_aim and mine.model_dict() == theirs.model_dict()):
             noise = np.where(saved.data.noise == theirs.known_noise, mine.known_noise, saved.data.noise)
             data = replace(saved.data, noise=noise)
@@ -136,6 +168,7 @@ class State:
                 saved.pending,
                 failed=saved.failed,
                 question=self.question,
+                noise_by_output=self.noise_by_output,
             )
         new, theirs_alone = self.data.without(saved.data), saved.data.without(self.data)
         for node in set(map(tuple, new.nodes.tolist())) & set(map(tuple, theirs_alone.nodes.tolist())):

@@ -1,4 +1,4 @@
-"""What the loop needs to know of its question. `EvidenceStudy` has the same methods."""
+"""What the loop needs to know of its question. `EvidenceStudy` and `OutputsStudy` have the same methods."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pmbq.design.guide import Guide, TargetGuide
+from pmbq.design.guide import TargetGuide
 from pmbq.design.history import Step
 from pmbq.design.sequence import initial_size
-from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.study import EvidenceStudy
 from pmbq.fit.posterior import Posterior, fit_posterior
 from pmbq.fit.steering import Particles, steer
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.data import Data
 from pmbq.inputs.population import Population
+from pmbq.inputs.tables import read_outputs
 from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
 from pmbq.results.result import Result
@@ -39,7 +38,7 @@ class IntegralStudy:
         return ByPaths(self.question, Population.of(self.specification.measure)) if self.question else None
 
     def read(self, X: Any, y: Any, noise: Any) -> Data:
-        return self.specification.read_data(X, y, noise)
+        return self.specification.read_data(X, read_outputs(self.specification.measure, X, y, noise), noise)
 
     def check(self, data: Data) -> None:
         """Refuse values that contradict each other, or the warp."""
@@ -68,7 +67,7 @@ class IntegralStudy:
         """The model that prior draws come from, and these nodes in its coordinates."""
         return self.specification, nodes
 
-    def guide(self, data: Data, memory: Arrays, rng: np.random.Generator) -> Guide:
+    def guide(self, data: Data, memory: Arrays, rng: np.random.Generator) -> TargetGuide:
         steering = steer(self._model_for(data), data, Particles.recalled(memory), rng)
         return TargetGuide(steering, self._asked or Integral(), self.acquisition, plans=not self.question)
 
@@ -92,12 +91,3 @@ class IntegralStudy:
     def result(self, *parts: Any, **more: Any) -> Result:
         result = Result(*parts, **more, _asked=self._asked)
         return replace(result, _caveat=self.question.caveat(result.y)) if self.question else result
-
-
-type Study = IntegralStudy | EvidenceStudy
-
-
-def study_of(specification: Specification, acquisition: str, question: Question | None) -> Study:
-    if isinstance(specification, JointSpecification):
-        return EvidenceStudy(specification)
-    return IntegralStudy(specification, acquisition, question)

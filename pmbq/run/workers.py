@@ -110,5 +110,5 @@ class Workers:
 
     def _take_late(self, job: np.ndarray, future: Future[Any]) -> None:
         # A failure now may be the interruption's doing, so its node just stays pending.
-        if len((outcome := self._evaluator.outcome_of(job, future)).values):
+        if len((outcome := self._evaluator.outcome_of(job, future)).found):
             self._keep(outcome, False)

@@ -19,6 +19,8 @@ _POINTS_PER_AVERAGE = 32  # main effects average over this many times fewer poin
 
 
 class _Linear(Question):
+    is_linear = True
+
     def influence(
         self, f: np.ndarray, sd: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> np.ndarray:

@@ -99,6 +99,13 @@ class ByPaths:
         weights = (influence * belief.slope)[:, rows] * counts / (_ATOMS * chance[rows]) / unit
         return surrogate.asked(WeightedSums(sample.points[rows], weights))
 
+    def exposure(self, surrogate: Surrogate) -> np.ndarray:
+        """How far an error of one sd in f moves the answer, at points that are the same for any surrogate."""
+        rng = np.random.default_rng(0)
+        sample = self._sample(Proposal.wide(self.population.normal), _ROUGH_POINTS, rng)
+        belief = _Belief.at(surrogate.thinned(2), sample.points)
+        return (self.question.influence(belief.f, belief.sd, sample, rng) * belief.sd).mean(0)
+
     def answer(self, surrogate: Surrogate, rng: np.random.Generator) -> Answer:
         surrogate = surrogate.thinned(DRAWS)
         proposal = self._proposal(pilot := surrogate.thinned(_PILOT_DRAWS), rng)

@@ -23,6 +23,7 @@ class Question(ABC):
     variable: ClassVar[str]  # its name for ArviZ
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     reaches_bounds: ClassVar[bool] = False  # whether a bound is itself a likely answer
+    is_linear: ClassVar[bool] = False  # in f
     resolution: ClassVar[float] = 0.0  # the least sd of an answer
 
     @abstractmethod

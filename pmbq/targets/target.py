@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +60,25 @@ class Answer(Mixture):
             means[rows] + sds[rows] * (rng.standard_normal((count, len(root))) @ root),
             *self.entries[0].bounds,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One for each output. A rough estimate has none, and so NaN, for an output that chooses no nodes."""
+
+    each: tuple[Answer | None, ...]
+    missing: ClassVar[str] = ""
+
+    @property
+    def informed(self) -> bool:
+        return all(each.informed for each in self.each if each)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.array([each.mean if each else np.nan for each in self.each])
+
+    def interval(self, probability: float) -> np.ndarray:
+        return np.array([each.interval(probability) if each else (np.nan, np.nan) for each in self.each]).T
 
 
 class Target(Protocol):

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from pmbq.results.outputs import OutputsResult
 from pmbq.results.result import Result
 
 TRUTH: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1}
@@ -18,6 +19,9 @@ _LONGEST_INTEGER, _FLOAT_DIGITS = 7, 17
 
 
 def require_result(result: Any, kind: type = Result) -> None:
+    """Only the plots that take any estimate can draw several outputs."""
+    if kind is Result and isinstance(result, OutputsResult):
+        raise result._choose_one()
     if not isinstance(result, kind):
         raise TypeError(
             f"Cannot plot this {type(result).__name__}; give a result, as from Quadrature.result()."

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
+from pmbq.inputs.outputs import MOST_ROWS
 from pmbq.results.estimate import Estimate
 from pmbq.results.plots.canvas import (
     TRUTH,
@@ -25,7 +26,6 @@ from pmbq.targets.spread import Sobol
 _LEVELS = special.ndtr(np.linspace(-2.55, 2.55, 61))  # from 0.5% to 99.5%
 _ENDS = 121
 _ROW = 0.6  # the share of its row that an entry's intervals spread over
-_MOST_ROWS = 6  # more numbered entries than these make a curve
 
 
 def plot_cdf(result: Result, *, prob: float = 0.95, ax: Axes | None = None) -> Axes:
@@ -77,9 +77,11 @@ def draw_entries(
     if truth is not None and np.shape(truth) != labels.shape:
         raise ValueError(f"The answer has {len(labels)} entries; give as many values as truth, or none.")
     figures = [np.array([each.mean, *each.interval(prob, kind)]) for _, each in labelled]
+    if figures[0].ndim > 2:
+        raise ValueError("Each output has several entries; draw one output, or ask for one entry.")
     (ax,) = panels(ax)
     quantities = literal(" / ".join(dict.fromkeys(each.quantity for _, each in labelled)))
-    is_curve = labels.inferred_type != "string" and len(labels) > _MOST_ROWS
+    is_curve = labels.dtype.kind in "fiu" and len(labels) > MOST_ROWS
     handles = (_curves if is_curve else _rows)(ax, labels, figures, truth, quantities)
     explained = f"mean and {100 * prob:g}% interval"
     names = [literal(name, 28) or explained for name, _ in labelled] + ["truth"] * (truth is not None)

@@ -27,7 +27,7 @@ def plot_integral(
 ) -> Axes:
     """Draw an answer's density, shaded over its credible interval.
 
-    An answer with several entries is drawn as an interval for each, or as a band if it is a curve.
+    An answer with several entries or outputs is drawn as an interval for each, or as a band if it is a curve.
 
     Parameters
     ----------
