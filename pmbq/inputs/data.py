@@ -55,9 +55,10 @@ class Data:
         if not (len(self) and len(other)):
             return self if len(self) else other
         new = other.like(self)._by_row
-        return replace(
-            self, **{name: np.concatenate([each, new[name]]) for name, each in self._by_row.items()}
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([each, new[name]]) for name, each in self._by_row.items()
+        }
+        return replace(self, **joined)
 
     @property
     def _by_row(self) -> dict[str, Any]:
