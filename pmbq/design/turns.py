@@ -16,7 +16,7 @@ from pmbq.gp.draws import Arrays, grouped, ungrouped
 from pmbq.targets.target import Answers
 
 _NEARLY_AS_NEEDY = 0.3  # of the greatest need: outputs with more share a batch
-_PREDICTING_DRAWS = 6
+_FEW_DRAWS = 6
 
 
 def own_memory(memory: Arrays, place: int) -> Arrays:
@@ -34,6 +34,7 @@ class TurnGuide:
     spreads: np.ndarray  # of each output's values, in the units of its answer
     choice: Arrays  # what to remember of how the leaders were chosen
     seed: int
+    plain: TargetGuide | None = None  # of a fixed GP, which speaks for outputs that are unlike all leaders
 
     @property
     def memory(self) -> Arrays:
@@ -67,11 +68,20 @@ class TurnGuide:
     def choose(
         self, memory: Arrays, avoided: np.ndarray, count: int, left: int | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, Arrays]:
-        turns, chosen = self._turns(memory, rng)[:count], []
+        turns, chosen = self._turns(memory, rng), []
         waiting = np.broadcast_to(memory.get("untested_tolerance", 0.0), len(self.spreads))
-        for place, share in zip(turns, map(len, np.array_split(range(count), len(turns))), strict=True):
+        steering = self.guides[turns[0]].steering
+        measure = steering.problem.specification.measure
+        # Nodes that close in on one output's break do little for the others, so those get every other node.
+        if self.plain and not waiting.any() and steering.surrogate(_FEW_DRAWS, rng).broken.any():
+            share = (count + (len(steering.problem.rows) + len(avoided)) % 2) // 2
+            chosen += [self.plain.choose({}, avoided, share, None, rng)[0]] if share else []
+            avoided = np.vstack([avoided, *map(measure.to_physical, chosen)])
+            count, left = count - share, left and left - share
+        turns = turns[:count]
+        for rank, place in enumerate(turns):
+            share = len(range(rank, count, len(turns)))
             guide, own = self.guides[place], own_memory(memory, place)
-            measure = guide.steering.problem.specification.measure
             # The plan is of the nodes to come, so it is the same for all.
             own |= {name: memory[name] for name in memory.keys() & {"plan"}}
             own["untested_tolerance"] = np.nan_to_num(waiting[place], posinf=0.0)
@@ -90,9 +100,7 @@ class TurnGuide:
             return memory
         dim = new.nodes.shape[1]
         for place, guide in self.guides.items():
-            expected = guide.steering.surrogate(_PREDICTING_DRAWS, rng).pooled_prediction(
-                new.nodes, observed=True
-            )
+            expected = guide.steering.surrogate(_FEW_DRAWS, rng).pooled_prediction(new.nodes, observed=True)
             records = np.column_stack([*expected, new.records[:, len(expected) :]])
             own = Probes.recalled(own_memory(memory, place), dim)
             more = Probes(np.vstack([own.nodes, new.nodes]), np.vstack([own.records, records]))

@@ -40,9 +40,9 @@ class MemberFit:
         )
 
     @property
-    def normal(self) -> Normal:
-        """Laplace's approximation at the main mode."""
-        return self._modes[0].normal
+    def modes(self) -> list[Mode]:
+        """Laplace's approximation at each, the one with most mass first."""
+        return self._modes
 
     def laplace_draws(self, z: np.ndarray) -> Draws:
         """Draws from the normal at the main mode, given a row of standard normals for each."""

@@ -11,7 +11,7 @@ import numpy as np
 from pmbq.design.history import Step
 from pmbq.design.turns import TurnGuide, own_memory, tolerances
 from pmbq.fit.importance import importance_posterior
-from pmbq.fit.kinship import hardest, members_of_each, plain_errors
+from pmbq.fit.kinship import hardest, leave_others_out, members_of_each, plain_errors
 from pmbq.fit.posterior import Posterior
 from pmbq.fit.screening import screen
 from pmbq.gp.draws import Arrays
@@ -97,7 +97,12 @@ class OutputsStudy:
                 guides[place] = study.guide(own, own_memory(memory, place), rng)
         question, mass = self.whole.question, self.whole.specification.measure.mass
         spreads = [each * (question.leverage(each) if question else mass) for each in data.spreads]
-        return TurnGuide(guides, np.array(spreads), choice, int(rng.integers(2**63)))
+        plain, leaders = None, list(guides)
+        if data.varying.sum() > len(leaders) and leave_others_out(self._errors(data), leaders):
+            # Under a fixed GP, the values have no say in the next node.
+            blank = replace(data.output(0), values=np.zeros(len(data)), noise=np.zeros(len(data)))
+            plain = IntegralStudy(self._fixed(1.0), "ivr").guide(blank, {}, rng)
+        return TurnGuide(guides, np.array(spreads), choice, int(rng.integers(2**63)), plain)
 
     def _leaders(self, data: Data, memory: Arrays) -> Arrays:
         """The outputs that choose nodes: all of a few, and of more the hardest that are not alike."""
@@ -157,11 +162,14 @@ class OutputsStudy:
 
         return tuple(fits.get(place) or constant(place) for place in range(len(self.outputs)))
 
-    def _constant(self, data: Data, amplitude: float) -> Posterior[Answer]:
+    def _fixed(self, amplitude: float) -> Specification:
+        """A GP with nothing to infer."""
         measure = self.whole.specification.measure
         lengthscale = typical_lengthscale(measure.normal.astype(float)) * measure.unit
-        fixed = Specification(measure, (Matern52(lengthscale, np.array(amplitude)),), flexible=False)
-        problem = Problem.build(fixed, replace(data, noise=0 * data.noise))
+        return Specification(measure, (Matern52(lengthscale, np.array(amplitude)),), flexible=False)
+
+    def _constant(self, data: Data, amplitude: float) -> Posterior[Answer]:
+        problem = Problem.build(self._fixed(amplitude), replace(data, noise=0 * data.noise))
         return importance_posterior(problem, screen(problem, {}), Integral().answer, np.random.default_rng(0))
 
     def answer(self, posterior: Fits, rng: np.random.Generator) -> Answers:
