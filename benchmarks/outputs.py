@@ -144,11 +144,13 @@ def curves(tuning, seeds):
             result, seconds = timed(pmbq.integrate, lambda x, f=f: f(*x), inputs, random_seed=seed)
             _, alone = timed(pmbq.integrate, lambda x, f=f: f(*x)[50], inputs, random_seed=seed)
             place = int(np.random.default_rng([seed, len(f.__name__)]).integers(10, 100))
-            own = pmbq.from_data(result.X, result.y[:, place], inputs, random_seed=seed, **QUIET)
+            own, own_seconds = timed(pmbq.from_data, result.X, result.y[:, place], inputs, random_seed=seed)
+            _, table_seconds = timed(pmbq.from_data, result.X, result.y, inputs, random_seed=seed)
             yield {"case": f.__name__, **held(result, truth, pairs)} | {
                 "seconds": seconds,
                 "alone": alone,
                 "slower": seconds / alone,
+                "slower_from_data": table_seconds / own_seconds,
                 "error_over_nuts": abs((result.mean[place] - truth[place]) / (own.mean - truth[place])),
                 "width_over_nuts": np.ptp(result[place].interval()) / np.ptp(own.interval()),
             }
@@ -177,7 +179,7 @@ def trio(seed):
 
 
 def few(tuning, seeds):
-    """Runs of the default budget, beside each smooth output's own fit on the same nodes, with another seed."""
+    """Runs of the default budget, beside a smooth output's own fit on the same nodes, with another seed."""
     for seed in seeds:
         f, inputs, truth = trio(seed + 900 * tuning)
         result, seconds = timed(pmbq.integrate, lambda x, f=f: f(*x)[0], inputs, random_seed=seed)

@@ -142,6 +142,14 @@ def test_the_units_of_an_output_change_neither_the_nodes_nor_the_others():
     assert_allclose(scaled.sd, plain.sd * [1e-30, 1e30], rtol=1e-4)
 
 
+def test_a_conserved_total_with_a_solvers_error_does_not_draw_the_nodes():
+    alone = pmbq.integrate(lambda x: {"rise": math.exp(x)}, UNIT, 7, **FREE_SCALE)
+    beside = pmbq.integrate(
+        lambda x: {"rise": math.exp(x), "total": 1 + 1e-11 * math.sin(1e5 * x)}, UNIT, 7, **FREE_SCALE
+    )
+    assert_array_equal(beside.X, alone.X)
+
+
 def test_a_tolerance_holds_for_each_output():
     def f(x):
         return pair(x) | {"fast": 1e6 * (2 + np.sin(9 * x)), "faster": 2 + np.cos(11 * x), "fixed": 0.0}
@@ -254,6 +262,13 @@ def test_a_curve_holds_the_truth_and_its_constant_end_is_harmless(curve_run):
     assert result[0.25].predict([0.5]).mean == pytest.approx(math.sin(0.125), abs=1e-5)
 
 
+def test_importance_sampling_agrees_with_nuts(curve_run):
+    quick = curve_run.result()[2.5]
+    full = pmbq.from_data(NODES, quick.y, UNIT, **QUIET)
+    width = np.ptp(full.interval(0.8))
+    assert_allclose(quick.interval(0.8), full.interval(0.8), rtol=0, atol=0.35 * width)
+
+
 def test_a_saved_curve_comes_back_whole(curve_run, tmp_path):
     curve_run.save(tmp_path / "curve.nc")
     loaded, original = pmbq.load(tmp_path / "curve.nc", progressbar=False), curve_run.result()
@@ -277,6 +292,7 @@ def test_a_named_constant_is_exact_with_a_warning():
     with pytest.warns(pmbq.QuadratureWarning, match="Output 'zero': All its values are equal"):
         result = pmbq.from_data(NODES, TABLE[["rise"]].assign(zero=0.0), (0, 2), warp="log", **FIXED)
     assert np.abs(result.draws(10)[:, 1]).max() < 1e-12
+    assert result["zero"].estimate(pmbq.Probability(above=0.1)).mean < 1e-6
 
 
 def test_idata_has_an_output_dimension(named):
@@ -347,3 +363,21 @@ def test_a_kink_does_not_spoil_the_smooth_output_beside_it():
     lower, upper = result["kinked"].interval(0.99)
     assert lower < 0.29 < upper < lower + 5e-3
     assert np.abs(result.X - 0.3).min() < 0.03
+
+
+@pytest.mark.slow
+def test_the_default_model_tests_a_curve_before_it_stops():
+    result = pmbq.integrate(curve, UNIT, 40, rtol=1e-4, batch_size=2, **QUIET)
+    assert result.stop_reason == "tolerance" and len(result.y) < 30
+    assert_allclose(result.mean, CURVE_TRUTH, rtol=1e-4)
+    assert "to test the model" in result.methods()
+
+
+@pytest.mark.slow
+def test_noise_is_inferred_for_each_output_that_asks():
+    rng, x = np.random.default_rng(0), np.linspace(0.01, 0.99, 30)
+    y = pd.DataFrame(pair(x)).assign(wave=lambda table: table.wave + 0.05 * rng.standard_normal(len(x)))
+    result = pmbq.from_data(x, y, UNIT, noise={"wave": "infer"}, kernel=pmbq.ExpQuad(), **QUIET)
+    assert result.sd["wave"] == pytest.approx(0.05 / math.sqrt(len(x)), rel=0.35)
+    assert result.sd["rise"] < 1e-5
+    assert (abs(result.mean - TRUTH) < 3 * result.sd).all()

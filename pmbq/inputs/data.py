@@ -81,12 +81,6 @@ class Data:
         return np.ptp(self.values, axis=0) > CONSTANT * np.abs(self.values).max(0)
 
     @property
-    def spreads(self) -> np.ndarray:
-        """The sd of each output's values, or 1 if they are equal."""
-        deviations = np.abs(self.values - self.values.mean(0)) / np.sqrt(len(self))
-        return np.where(self.varying, np.hypot.reduce(deviations, axis=0), 1.0)
-
-    @property
     def shown_values(self) -> Any:
         """A copy of the values, with the outputs' labels if they have any."""
         return self.values.copy() if self.outputs is None else self.outputs.present(self.values)

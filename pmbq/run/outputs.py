@@ -28,6 +28,8 @@ from pmbq.targets.target import Answer, Answers
 MOST_SAMPLED = 8  # outputs that vary: up to this many each get NUTS, and more get importance sampling
 _MOST_LEADERS = 3  # outputs that choose nodes; each costs as much steering as a run of its own
 _REVIEW = 1.35  # the growth in the data after which the leaders are chosen anew
+# Of an output's size, and of the largest spread on its curve. Scatter below these must not draw the nodes.
+_SOLVER_ERROR, _ROUNDING_ERROR = 1e-5, 1e-10
 _NEGLIGIBLE = 1e-13  # of a constant's size, or of 1 if it is 0: the amplitude of its GP
 _LEAST_AMPLITUDE = 1e-100  # likewise; it must have a square
 
@@ -84,10 +86,18 @@ class OutputsStudy:
         parts = zip(self._parts(data), modelled(data), strict=True)
         return np.array([study.leverage(own) if varies else 1.0 for (study, own), varies in parts])
 
+    def _scales(self, data: Data) -> np.ndarray:
+        """The sd of each output's values, but more if that may be only a solver's or rounding error."""
+        sds = np.hypot.reduce(np.abs(data.values - data.values.mean(0)) / np.sqrt(len(data)), axis=0)
+        least = np.maximum(
+            _SOLVER_ERROR * np.abs(data.values).max(0), _ROUNDING_ERROR * sds.max() * self.outputs.is_curve
+        )
+        return np.maximum(sds, least) + (sds + least == 0)
+
     def _errors(self, data: Data) -> np.ndarray:
-        """(nodes, outputs), in units of each output's spread."""
+        """(nodes, outputs), in units of each output's scale."""
         measure = self.whole.specification.measure
-        return plain_errors(measure.to_standard(data.nodes), measure.normal, data.values / data.spreads)
+        return plain_errors(measure.to_standard(data.nodes), measure.normal, data.values / self._scales(data))
 
     def guide(self, data: Data, memory: Arrays, rng: np.random.Generator) -> TurnGuide:
         choice, parts, guides = self._leaders(data, memory), self._parts(data), {}
@@ -96,7 +106,7 @@ class OutputsStudy:
             with self._naming(place):
                 guides[place] = study.guide(own, own_memory(memory, place), rng)
         question, mass = self.whole.question, self.whole.specification.measure.mass
-        spreads = [each * (question.leverage(each) if question else mass) for each in data.spreads]
+        spreads = [each * (question.leverage(each) if question else mass) for each in self._scales(data)]
         plain, leaders = None, list(guides)
         if data.varying.sum() > len(leaders) and leave_others_out(self._errors(data), leaders):
             # Under a fixed GP, the values have no say in the next node.
@@ -112,9 +122,9 @@ class OutputsStudy:
         if len(candidates) <= _MOST_LEADERS:
             leaders = candidates.tolist() or [int(data.varying.argmax())]
         elif len(data) >= _REVIEW * chosen_at or not set(leaders) <= set(candidates):
-            errors = self._errors(data)
+            errors, scales = self._errors(data), self._scales(data)
             if wanted is not None and self.whole.question is None:
-                errors = errors * data.spreads / np.maximum(wanted, _NEGLIGIBLE * data.spreads)
+                errors = errors * scales / np.maximum(wanted, _NEGLIGIBLE * scales)
             leaders, chosen_at = candidates[hardest(errors[:, candidates], _MOST_LEADERS)].tolist(), len(data)
         # One that a full fit found furthest from its tolerance leads, whatever the plain GP says of it.
         if (lagging := int(memory.get("lagging", -1))) in candidates and lagging not in leaders:
