@@ -6,6 +6,8 @@ from pmbq.api import evidence, from_data, integrate, load
 from pmbq.evidence.bayes_factor import BayesFactor, bayes_factor
 from pmbq.evidence.result import EvidenceResult
 from pmbq.gp.kernels import Brownian, ExpQuad, Kernel, Matern12, Matern32, Matern52
+from pmbq.inputs.correlated import Correlated
+from pmbq.inputs.samples import Samples
 from pmbq.model.integral import integral
 from pmbq.results.diagnostics import QuadratureWarning
 from pmbq.results.estimate import Estimate
@@ -29,6 +31,7 @@ __version__ = version("pmbq")
 __all__ = [
     "BayesFactor",
     "Brownian",
+    "Correlated",
     "Estimate",
     "EvaluationError",
     "Evidence",
@@ -43,6 +46,7 @@ __all__ = [
     "QuadratureWarning",
     "Quantile",
     "Result",
+    "Samples",
     "Sobol",
     "Variance",
     "bayes_factor",

@@ -1,6 +1,5 @@
 """The jobs that take one call."""
 
-import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -103,7 +102,7 @@ def from_data(
     """
     (model, sds), measure = split_noise(noise), as_measure(measure)
     quadrature = Quadrature(
-        covering(measure, X, y, sds),
+        cover := covering(measure, X, y, sds),
         kernel=kernel,
         mean=mean,
         noise=model,
@@ -112,8 +111,7 @@ def from_data(
         progressbar=progressbar,
     )
     quadrature.tell(X, y, sds)
-    covered = all(map(operator.is_, quadrature.measure.axes, measure.axes))
-    return quadrature.result() if covered else quadrature.result().under(measure)
+    return quadrature.result() if cover is measure or measure.draws else quadrature.result().under(measure)
 
 
 def evidence(

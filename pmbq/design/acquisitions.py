@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pmbq.gp.functionals import ProductRules
 from pmbq.surrogate import Surrogate
 
 # Each takes the fall in the integral's variance, that variance, and the variance of f at the point.
@@ -62,11 +61,11 @@ class Acquisition:
 
     def locating(self, points: np.ndarray) -> np.ndarray | float:
         """The fall in the variance between draws. Each is sure of where its break lies, and they disagree."""
-        functional = self.surrogate.functional
-        if not (isinstance(functional, ProductRules) and self.surrogate.broken.any()):
+        answers = self.surrogate.functional.answers if self.surrogate.functional else None
+        if answers is None or not self.surrogate.broken.any():
             return 0.0
         means, sds = self._moments(np.vstack([self.pending, points]))
-        columns = np.column_stack([means, [rule.mean / functional.unit for rule in functional.each]])
+        columns = np.column_stack([means, answers])
         between, within = (columns - columns.mean(0)) / np.sqrt(len(columns)), (sds**2).mean(0)
         for told in range(len(self.pending)):
             seen = between[:, told].copy()

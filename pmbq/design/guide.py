@@ -66,7 +66,7 @@ class TargetGuide:
         measure, surrogate = problem.specification.measure, self.steering.surrogate(_ACQUISITION_DRAWS, rng)
         pending, probes = snap(measure.to_standard(avoided)), Probes.recalled(memory, measure.dim)
         waiting = float(memory.get("untested_tolerance", 0.0)) * (left is None)
-        left = left if self.plans else None
+        left = left if self.plans and not measure.discrete.any() else None  # a plan slides its nodes
         earlier, taken = len(probes.nodes), np.vstack([surrogate.nodes, pending])
         for turn in range(len(taken) + 1, len(taken) + 1 + count * problem.specification.flexible):
             probes = probes.with_turn(
@@ -92,7 +92,9 @@ class TargetGuide:
             # Their noise differs from place to place, and only such nodes see it as the integral does.
             one_sequence = np.random.default_rng(np.ascontiguousarray(surrogate.nodes[0]).view(np.uint64))
             taken = np.vstack([surrogate.nodes, pending])
-            return space_filling(problem.specification.measure, taken, count, one_sequence), memory
+            return space_filling(
+                problem.specification.measure, taken, count, one_sequence, noisy=True
+            ), memory
         loosely = _may_alias(surrogate)
         if left is None or self.acquisition != "ivr" or loosely or not _is_settled(surrogate):
             worth = Acquisition(self.acquisition, self.target.linearised(surrogate, rng), pending)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from pmbq.design.sequence import sobol
+from pmbq.design.sequence import is_new, sobol, space_filling
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.measure import Measure
 from pmbq.model.problem import snap
@@ -50,8 +50,10 @@ def largest_gap(measure: Measure, taken: np.ndarray, rng: np.random.Generator) -
     """A point deep in the half-space of most mass that holds none of `taken`, and that mass."""
     directions = rng.standard_normal((_DIRECTIONS, measure.dim)) * np.where(measure.normal, 1.0, 12**0.5)
     sample = measure.from_unit_cube(sobol(measure.dim, _POINTS, rng))
-    masses = (sample @ directions.T > (taken @ directions.T).max(0)).mean(0)
+    masses = (sample @ directions.T > (taken @ directions.T).max(0) + _SAME).mean(0)
     direction, inset = directions[masses.argmax()], _INSET * rng.random(measure.dim)
+    if measure.draws is not None:
+        return sample[(sample @ direction).argmax()], float(masses.max())
     outward = (_RADIUS - inset) * direction / (np.linalg.norm(direction[measure.normal]) or 1.0)
     point = np.where(measure.normal, outward, np.where(direction > 0, 1 - inset, inset))
     return np.clip(point, *measure.search_bounds.T), float(masses.max())
@@ -66,10 +68,10 @@ def weakest_cell(surrogate: Surrogate, rng: np.random.Generator) -> tuple[np.nda
     measure, (residual, _, values) = surrogate.problem.specification.measure, surrogate.leave_one_out()
     errors = np.median(np.abs(surrogate.link.value(values) - surrogate.link.value(values - residual)), axis=0)
     narrow = measure.from_unit_cube(sobol(measure.dim, _POINTS, rng))
-    points = np.clip(
-        narrow * (1 + measure.normal * _WIDER / np.sqrt(measure.normal.sum() or 1)), *measure.search_bounds.T
-    )
-    weights = special.softmax(((narrow**2 - points**2) / 2).sum(1))
+    tailed = measure.normal & ~measure.discrete
+    points = np.clip(narrow * (1 + tailed * _WIDER / np.sqrt(tailed.sum() or 1)), *measure.search_bounds.T)
+    # Nothing is at stake at a draw or a discrete value that is itself a node.
+    weights = special.softmax(((narrow**2 - points**2) / 2).sum(1)) * is_new(points, surrogate.nodes)
     unit = np.where(measure.normal, 1.0, 12**0.5)
     nearest = cdist(points * unit, surrogate.nodes * unit).argpartition(1, axis=1)[:, :2]
     masses = np.bincount(nearest.ravel(), np.repeat(weights, 2), len(errors)) / 2
@@ -116,7 +118,10 @@ class Probes:
             point, mass, kind = *gap, _Kind.CORNER
         else:
             return self
-        mean, sd = surrogate.pooled_prediction(node := snap(point)[None], observed=True)
+        node = snap(measure.nearest(point[None]))
+        if measure.countable and not (surrogate.problem.noisy or is_new(node, taken)[0]):
+            node = np.vstack([space_filling(measure, taken, 1, rng), node])[:1]  # another output may be noisy
+        mean, sd = surrogate.pooled_prediction(node, observed=True)
         return Probes(np.vstack([self.nodes, node]), np.vstack([self.records, [*mean, *sd, mass, kind]]))
 
     def _wanted(

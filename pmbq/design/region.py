@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmbq.design.sequence import sobol
+from pmbq.design.sequence import sobol, unvisited
 from pmbq.gp.functionals import ProductRules, WeightedSums
 from pmbq.model.problem import snap
 from pmbq.surrogate import Surrogate
@@ -11,6 +11,8 @@ _NORMAL_SPREAD = 1.5  # good nodes for a normal lie farther out than its draws d
 # The share of the integral that may lie beyond the nodes' reach, on an interval and on a normal axis. Each is
 # a few times what the usual bounds leave of a constant, so that those move only for an f that grows fast.
 _BEYOND_REACH = (3e-4, 3e-5)
+_DRAWS_PER_CANDIDATE = 2  # a draw cannot be moved to a better place, so more of them are tried
+_SPARE = 16  # of a countable measure's unvisited values, in case all other candidates are taken
 _MOST_ATOMS = (0.05, 0.95)  # nodes go as far as these quantiles of a question's atoms, as to a rare failure
 
 
@@ -33,8 +35,23 @@ def search_bounds(surrogate: Surrogate) -> np.ndarray:
     return np.clip([np.minimum(low, usual_low), np.maximum(high, usual_high)], *measure.farthest_bounds.T).T
 
 
-def candidates(surrogate: Surrogate, bounds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def candidates(
+    surrogate: Surrogate, bounds: np.ndarray, taken: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
     """Quasi-random points that follow the measure and, under warps, the draws' graded rules."""
+    measure = surrogate.problem.specification.measure
+    if measure.draws is not None and measure.atoms is not None:
+        points = measure.atoms.points[measure.atoms.sample(_DRAWS_PER_CANDIDATE * count, rng)[0]]
+        if type(surrogate.functional) is WeightedSums:  # a question's atoms lie where its answer is decided
+            points = np.vstack([points, surrogate.functional.atoms])
+    else:
+        points = measure.nearest(np.clip(_spread(surrogate, count, rng), *bounds.T))
+    if measure.countable:
+        points = np.unique(np.vstack([points, unvisited(measure, taken, _SPARE, rng)]), axis=0)
+    return snap(points)
+
+
+def _spread(surrogate: Surrogate, count: int, rng: np.random.Generator) -> np.ndarray:
     measure = surrogate.problem.specification.measure
     points = measure.from_unit_cube(sobol(measure.dim, count, rng)) * np.where(
         measure.normal, _NORMAL_SPREAD, 1.0
@@ -53,4 +70,4 @@ def candidates(surrogate: Surrogate, bounds: np.ndarray, count: int, rng: np.ran
         points = np.vstack([points[: count // 2], graded])
     if isinstance(surrogate.functional, WeightedSums):
         points = np.vstack([points, surrogate.functional.atoms])
-    return snap(np.clip(points, *bounds.T))
+    return points

@@ -15,6 +15,7 @@ _EFFORT, _ONE_DRAW_EFFORT = (128, 6), (1024, 60)
 _NEAR_BEST = 0.3  # a share of the best candidate's worth
 # Central differences, in one batched call. A narrower step would measure rounding noise.
 _STEP = 1e-3
+_BEST_DRAWS, _NEIGHBOURS = 4, 32  # the draws near the best few candidates are tried in place of a climb
 
 
 def next_nodes(
@@ -38,7 +39,10 @@ def best_node(
     """
     surrogate, bounds = worth.surrogate, search_bounds(worth.surrogate)
     count, climbs = _EFFORT if len(surrogate) > 1 else _ONE_DRAW_EFFORT
-    points = np.vstack([suggested, candidates(surrogate, bounds, count, rng)])
+    taken = worth.informed.nodes
+    if surrogate.problem.noisy and surrogate.problem.specification.measure.countable:
+        taken = worth.pending[is_new(worth.pending, surrogate.nodes)]  # f may have failed there
+    points = np.vstack([suggested, candidates(surrogate, bounds, taken, count, rng)])
     values = np.nan_to_num(worth(points))
     ranked = points[np.argsort(-values)]
     if len(bounds) > 1 and worth.name == "ivr" and np.max(worth.locating(ranked[:1])) > values.max() / 2:
@@ -48,8 +52,27 @@ def best_node(
     elif loosely:
         options = *rng.permutation(points[values > _NEAR_BEST * values.max()]), *ranked
     else:
-        options = snap(_climb(worth, ranked[0], bounds, climbs)), *ranked
-    return next(point for point in options if is_new(point[None], worth.informed.nodes)[0])
+        options = *snap(_refined(worth, ranked, bounds, climbs)), *ranked
+    return options[is_new(np.array(options), taken).argmax()]
+
+
+def _refined(worth: Acquisition, ranked: np.ndarray, bounds: np.ndarray, steps: int) -> np.ndarray:
+    """Points that the measure can take near the best candidates, the best first."""
+    measure = worth.surrogate.problem.specification.measure
+    if not measure.discrete.any():
+        return _climb(worth, ranked[0], bounds, steps)[None]
+    if measure.draws is not None and (atoms := measure.atoms) is not None:
+        near = atoms.points[
+            np.unique(atoms.tree.query(ranked[:_BEST_DRAWS], min(_NEIGHBOURS, len(atoms)))[1])
+        ]
+    else:
+        rounded = measure.nearest(_climb(worth, ranked[0], bounds, steps)[None])
+        near = np.vstack([ranked[0], rounded])
+        if not measure.countable:
+            start = near[np.nan_to_num(worth(near)).argmax()]
+            held = np.where(measure.discrete[:, None], start[:, None], bounds)
+            near = _climb(worth, start, held, steps)[None]
+    return near[np.argsort(-np.nan_to_num(worth(near)))]
 
 
 def _climb(value: Acquisition, start: np.ndarray, bounds: np.ndarray, steps: int) -> np.ndarray:

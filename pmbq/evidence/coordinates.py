@@ -51,6 +51,11 @@ class JointSpecification(Specification):
             raise ValueError(
                 f"noise is {noise!r}; give the log-likelihood's standard deviation, as a number."
             )
+        if priors.discrete.any():
+            raise ValueError(
+                "An evidence needs continuous priors, and not draws or discrete ones. Sum a discrete "
+                "parameter out inside the log-likelihood, or give a distribution that the draws follow."
+            )
         # A prior has unit mass, so a pair (a, b) can only mean a uniform distribution.
         axes = tuple(
             replace(axis, normalised=True, description=f"uniform{axis.description}")

@@ -22,6 +22,11 @@ class Functional(ABC):
         """The change in the answer, in standard units, per unit of this; one for all draws, or (draws, 1)."""
         return 1.0
 
+    @property
+    def answers(self) -> np.ndarray | None:
+        """Each draw's own answer in standard units, up to a constant, if this knows them."""
+        return None
+
     def take(self, index: Any) -> "Functional":
         """For these draws alone."""
         return self
@@ -104,6 +109,10 @@ class ProductRules(Functional):
     def gain(self) -> np.ndarray:
         return np.array([[rule.gain / self.unit] for rule in self.each])
 
+    @property
+    def answers(self) -> np.ndarray:
+        return np.array([rule.mean / self.unit for rule in self.each])
+
     def take(self, index: Any) -> "ProductRules":
         return replace(self, each=[self.each[row] for row in np.arange(len(self.each))[index]])
 
@@ -149,3 +158,17 @@ class WeightedSums(Functional):
 
     def on_trend(self, trend: Constant) -> np.ndarray:
         return self.weights / self.gain @ trend.basis(self.atoms.T).T
+
+
+@dataclass(frozen=True, eq=False)
+class AtomRules(WeightedSums):
+    """For each draw, the sum that the mean over a measure's atoms follows."""
+
+    means: np.ndarray
+
+    @property
+    def answers(self) -> np.ndarray:
+        return self.means
+
+    def take(self, index: Any) -> "AtomRules":
+        return replace(self, weights=self.weights[index], means=self.means[index])

@@ -19,7 +19,7 @@ from scipy.stats import qmc
 
 from pmbq.gp import algebra
 from pmbq.gp._compiled import bordered, rules
-from pmbq.gp.draws import Draw
+from pmbq.gp.draws import Arrays, Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, traced
 from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, shape_of, warp_inputs
@@ -31,7 +31,7 @@ _PANELS_PER_LENGTHSCALE = 1.5  # are enough for ExpQuad, which has no kinks at t
 _TAIL, _BEYOND_NODES = 6.0, 3.0  # a normal axis ends at the farther of these
 # In an exponent, polynomial extrapolation can reach any height. These are in its units, but for the last.
 _HEADROOM, _SURE, _DOUBTED_SDS = 1.0, 0.3, 10.0
-_SECOND_ORDER = 0.5  # the sd of the second-order term over its mean, as for a χ² with 8 degrees of freedom
+SECOND_ORDER = 0.5  # the sd of the second-order term over its mean, as for a χ² with 8 degrees of freedom
 _LEAST_ROOT = 1e-9  # of the amplitude: stands in for a mean of 0 under the square, as a unit
 _POINTS, _ATOMS = 2048, 128  # an atom costs far more than a point, since it enters the variance
 
@@ -44,15 +44,16 @@ class Rule(NamedTuple):
     cube: Tensor  # (axes, points)
     ranks: Tensor  # the order of the points along each axis
     atoms: Tensor  # how many of them
+    discrete: Arrays  # any axes' own points and masses, in place of panels; the other axes have no mass there
 
     @classmethod
-    def for_nodes(cls, nodes: np.ndarray, normal: np.ndarray, *, linear: bool) -> "Rule":
+    def for_nodes(cls, nodes: np.ndarray, normal: np.ndarray, discrete: Arrays, *, linear: bool) -> "Rule":
         dim, count = nodes.shape
         reach = np.maximum(np.array([-nodes.min(1), nodes.max(1)]) + _BEYOND_NODES, _TAIL).clip(max=2 * _TAIL)
         ends = np.where(normal, reach * [[-1], [1]], [[0.0], [1.0]])
         panels = np.clip(round(_PANELS_PER_NODE * count), _FEWEST_PANELS, _MOST_PANELS[dim > 1])
         atoms = 1 if linear else _ATOMS * (1 + (2 * count > _ATOMS))
-        return cls(ends, panels, *_cube(dim, atoms if linear or dim == 1 else _POINTS), atoms)
+        return cls(ends, panels, *_cube(dim, atoms if linear or dim == 1 else _POINTS), atoms, discrete)
 
 
 @functools.cache
@@ -98,6 +99,12 @@ def integrate(
     per_lengthscale = pt.switch(profile[-1], _PANELS_PER_LENGTHSCALE, np.inf)
     panels = pt.stack([rule.panels, per_lengthscale])
     points, plain = rules.axis_rules(data.normal, shape_of(draw), rule.ends, panels)
+    shape = shape_of(draw)
+    if rule.discrete:
+        counted = rule.discrete["masses"][:, 0] > 0
+        points, plain = _merged(counted, (rule.discrete["points"], rule.discrete["masses"]), (points, plain))
+        # Between two values there is no way across a jump to be unsure of.
+        shape = shape_of(draw | {"break_width": pt.switch(counted, 0.0, draw["break_width"])})
     grid, nodes = warp_inputs(draw, points), warp_inputs(draw, data.nodes)
     *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
     constant = data.basis[-1, 0]  # 1, or 0 if the mean is stated
@@ -106,7 +113,7 @@ def integrate(
     weights, atoms, (volume, slope, ratio), totals = _unpacked(
         rules.linearise(
             points,
-            shape_of(draw),
+            shape,
             grid,
             plain,
             nodes,
@@ -139,10 +146,21 @@ def integrate(
         1
     ][0]
     variance = algebra.integral_variance(data, draw, prior + (rest * (2 * to_rule + among)).sum(), explained)
-    error = pt.sqrt(link.rate**2 * variance + totals[2] + (_SECOND_ORDER * raised.sum()) ** 2)
+    error = pt.sqrt(link.rate**2 * variance + totals[2] + (SECOND_ORDER * raised.sum()) ** 2)
     unit = link.unit * gain
     mean = link.origin + unit * (totals[1] + raised.sum())
     return Linearised(mean, pt.abs(unit) * error, unit * link.rate, points, grid, weights, prior)
+
+
+def _merged(chosen: Tensor, *both: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """The first points and weights on the chosen axes, and the second elsewhere. Short rules end in zeros."""
+    columns = pt.arange(pt.maximum(*(points.shape[1] for points, _ in both)))
+    padded = []
+    for points, weights in both:
+        held = pt.minimum(columns, points.shape[1] - 1)
+        padded.append((points[:, held], weights[:, held] * pt.eq(held, columns)))
+    points, weights = (pt.switch(chosen[:, None], *pair) for pair in zip(*padded, strict=True))
+    return points, weights
 
 
 def _unpacked(outputs: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:

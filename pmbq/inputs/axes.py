@@ -1,11 +1,13 @@
 """One axis of a measure: a map between physical units and a standard coordinate, held as plain data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 type Floats = NDArray[np.float64]
@@ -153,9 +155,160 @@ class LatentAxis:
         return bool(np.all((low <= theirs) & (theirs <= high)))
 
 
-type Axis = UniformAxis | NormalAxis | LatentAxis
+def _mean_and_sd(values: Floats, weights: Floats) -> tuple[float, float]:
+    mean = float(weights @ values)
+    return mean, float(np.hypot.reduce(np.abs(values - mean) * np.sqrt(weights)))
 
-_AXIS_TYPES: dict[str, type[Axis]] = {"uniform": UniformAxis, "normal": NormalAxis, "latent": LatentAxis}
+
+@dataclass(frozen=True, eq=False)
+class DiscreteAxis(_Linear):
+    """Increasing values with their masses, scaled to mean 0 and sd 1. Any point maps back to the nearest."""
+
+    values: Floats = field(repr=False)
+    masses: Floats = field(repr=False)
+    description: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", frozen(self.values))
+        object.__setattr__(self, "masses", frozen(self.masses))
+        mean, sd = _mean_and_sd(self.values, self.masses)
+        object.__setattr__(self, "origin", mean)
+        object.__setattr__(self, "unit", sd or 1.0)
+
+    @cached_property
+    def points(self) -> Floats:
+        """The values in the standard coordinate."""
+        return self.to_standard(self.values)
+
+    def to_physical(self, u: Floats) -> Floats:
+        return self.values[np.searchsorted((self.points[1:] + self.points[:-1]) / 2, u)]
+
+    @cached_property
+    def _steps(self) -> Floats:
+        """The normal scores that part the values, each from its own tail."""
+        below, above = self.masses.cumsum()[:-1], self.masses[::-1].cumsum()[-2::-1]
+        return np.sign(above - below) * special.ndtri(np.minimum(below, above))
+
+    def rows_at(self, scores: ArrayLike) -> np.ndarray:
+        """The place of the quantile with each normal score."""
+        return np.searchsorted(self._steps, scores)
+
+    def bounds(self, margin: float, reach: float) -> tuple[float, float]:
+        return tuple(self.points[self.rows_at([-reach, reach])])
+
+    def matches(self, other: "Axis") -> bool:
+        return (
+            isinstance(other, DiscreteAxis)
+            and np.array_equal(self.values, other.values)
+            and np.allclose(self.masses, other.masses, rtol=1e-9, atol=0)
+        )
+
+
+class _Scale(NamedTuple):
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    log_slope: Callable[[Floats], Floats]
+    support: tuple[float, float]
+
+
+_LEAST = float(np.finfo(float).tiny)
+_SCALES = {
+    "linear": _Scale(np.positive, np.positive, np.zeros_like, (-np.inf, np.inf)),
+    "log": _Scale(np.log, np.exp, lambda x: -np.log(x), (_LEAST, np.inf)),
+    "logit": _Scale(special.logit, special.expit, lambda x: -np.log(x) - np.log1p(-x), (_LEAST, 1 - 2**-53)),
+    "asinh": _Scale(np.arcsinh, np.sinh, lambda x: -np.log(np.hypot(1, x)), (-np.inf, np.inf)),
+}
+# What a scale must add to the log density of a draw, under a normal, to be taken over the linear one. A
+# logit or an asinh bends every simple f, where a logarithm straightens many.
+_SCALE_COSTS = {"linear": 0.0, "log": 0.0, "logit": 0.1, "asinh": 0.3}
+_ASINH_WIDTH = 1.5  # interquartile ranges, within which that scale is about linear
+
+
+@dataclass(frozen=True)
+class ColumnAxis:
+    """One column of a table of draws: u = (scale((x − shift) / width) − centre) / spread.
+
+    The scale is a smooth formula. Ranks would make the draws exactly normal, but f as rough as they are.
+    """
+
+    scale: str
+    shift: float
+    width: float
+    centre: float
+    spread: float
+    low: float  # this and the next: of the draws
+    high: float
+    description: str = field(compare=False)
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats, scales: tuple[str, ...] = tuple(_SCALES)) -> "ColumnAxis":
+        """On the scale where the draws are most nearly normal, with mean 0 and sd 1 there."""
+        first, *quartiles, last = np.quantile(
+            x, [0.05, 0.25, 0.5, 0.75, 0.95], weights=weights, method="inverted_cdf"
+        )
+        description, options = f"draws(90% in [{first:.4g}, {last:.4g}])", []
+        placements = {
+            "linear": (quartiles[1], np.ptp(x)),
+            "log": (0.0, np.sign(x[0]) or 1.0),
+            "logit": (0.0, 1.0),
+            "asinh": (quartiles[1], _ASINH_WIDTH * np.ptp(quartiles) or np.ptp(x)),
+        }
+        for name in scales:
+            scale, (shift, width) = _SCALES[name], map(float, placements[name])
+            t = (x - shift) / width
+            if scale.support[0] <= t.min() and t.max() <= scale.support[1]:
+                centre, spread = _mean_and_sd(scale.forward(t), weights)
+                if spread > _FEWEST_FLOATS**3 * np.spacing(abs(centre)):  # or the scale has lost the digits
+                    fit = weights @ scale.log_slope(t) - np.log(abs(width)) - np.log(spread)
+                    ends = float(x.min()), float(x.max())
+                    axis = cls(
+                        name, shift, width, centre, spread * (1 if width > 0 else -1), *ends, description
+                    )
+                    options.append((fit - _SCALE_COSTS[name], axis))
+        return max(options, key=lambda option: option[0])[1]
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low, high = sorted(self.shift + self.width * end for end in _SCALES[self.scale].support)
+        return low, high
+
+    @property
+    def origin(self) -> float:
+        return self.shift + self.width * self.centre if self.scale == "linear" else 0.0
+
+    @property
+    def unit(self) -> float:
+        return self.width * self.spread if self.scale == "linear" else 1.0
+
+    def to_standard(self, x: Floats) -> Floats:
+        return (_SCALES[self.scale].forward((x - self.shift) / self.width) - self.centre) / self.spread
+
+    def to_physical(self, u: Floats) -> Floats:
+        return self.shift + self.width * _SCALES[self.scale].inverse(self.centre + self.spread * u)
+
+    def bounds(self, margin: float, reach: float) -> tuple[float, float]:
+        return tuple(self.to_standard(np.array([self.low, self.high])))
+
+    def matches(self, other: "Axis") -> bool:
+        return isinstance(other, ColumnAxis)  # the measure compares the draws
+
+
+type Axis = UniformAxis | NormalAxis | LatentAxis | DiscreteAxis | ColumnAxis
+
+_AXIS_TYPES: dict[str, type[Axis]] = {
+    "uniform": UniformAxis,
+    "normal": NormalAxis,
+    "latent": LatentAxis,
+    "discrete": DiscreteAxis,
+    "column": ColumnAxis,
+}
+
+
+def at_scores(axis: Axis, scores: Floats) -> Floats:
+    """The standard coordinate of the distribution's quantile with each normal score."""
+    if isinstance(axis, DiscreteAxis):
+        return axis.points[axis.rows_at(scores)]
+    return special.ndtr(scores) if isinstance(axis, UniformAxis) else scores
 
 
 def clear_of_edges(x: Floats, support: tuple[float, float]) -> NDArray[np.bool_]:
@@ -169,10 +322,10 @@ def clear_of_edges(x: Floats, support: tuple[float, float]) -> NDArray[np.bool_]
 def axis_to_dict(axis: Axis) -> dict[str, Any]:
     """Return the axis as strict JSON data."""
     data = {entry.name: getattr(axis, entry.name) for entry in fields(axis)}
+    data |= {name: each.tolist() for name, each in data.items() if isinstance(each, np.ndarray)}
     if isinstance(axis, LatentAxis):
         # JSON has no infinity, but float() reads it back from a string.
-        support = [edge if np.isfinite(edge) else str(edge) for edge in axis.support]
-        data |= {"z": axis.z.tolist(), "x": axis.x.tolist(), "support": support}
+        data["support"] = [edge if np.isfinite(edge) else str(edge) for edge in axis.support]
     return {"type": next(name for name, kind in _AXIS_TYPES.items() if isinstance(axis, kind)), **data}
 
 

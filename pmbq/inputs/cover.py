@@ -18,13 +18,18 @@ _SDS_COVERED = 3.0  # the nodes lie within these
 
 
 def covering(measure: Measure, X: Any, y: Any, noise: Any) -> Measure:
-    """The measure itself, if it covers the nodes."""
-    if not any(map(_is_cut, measure.axes)):
+    """The measure itself, if it covers the nodes. Draws stay as they are, on scales that reach the nodes."""
+    if not (measure.draws or any(map(_is_cut, measure.axes))):
         return measure
-    unbounded = tuple(normal_axis(0, 1) if _is_cut(axis) else axis for axis in measure.axes)
+    unbounded = tuple(normal_axis(0, 1) if measure.draws or _is_cut(axis) else axis for axis in measure.axes)
     wide = replace(measure, axes=unbounded)
     nodes = read_data(wide, X, read_outputs(wide, X, y, noise), noise)[0]
-    return replace(measure, axes=tuple(map(_cover, measure.axes, nodes.T)))
+    low, high = np.array([axis.support for axis in measure.axes]).T
+    if ((low <= nodes) & (nodes <= high)).all():
+        return measure
+    if measure.draws:
+        return measure.unbent()
+    return replace(measure, axes=tuple(map(_cover, measure.axes, nodes.T)), mixing=None, copula=None)
 
 
 def _is_cut(axis: Axis) -> bool:

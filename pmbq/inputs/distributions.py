@@ -12,12 +12,12 @@ from scipy import stats
 from pmbq.gp.tracing import pytensor_flags
 from pmbq.inputs import quantiles
 from pmbq.inputs.axes import Axis, Floats, NormalAxis, UniformAxis
+from pmbq.inputs.discrete import discrete_axis, tabulate_masses
 
-DISCRETE = "is discrete; integrate once for each of its values, and add the results with their probabilities"
 SEVERAL = "holds several values; give a list or a dict with one scalar distribution for each axis"
 MULTIVARIATE = (
     "is multivariate; only a multivariate normal is served, and only as the whole measure. Give one "
-    "distribution for each independent input, and build dependent ones inside the integrand"
+    "distribution for each input, and join dependent ones by pmbq.Correlated or give draws as pmbq.Samples"
 )
 INVALID = "has invalid parameters; check their order and their ranges"
 
@@ -77,10 +77,12 @@ def _frozen_axis(spec: Any) -> Axis:
     parameters += [f"{key}={_brief(value)}" for key, value in spec.kwds.items()]
     name = type(family).__name__ if family.name == "Distribution" else family.name
     description = f"{name}({', '.join(parameters)})"
-    if isinstance(family, stats.rv_discrete):
-        raise ValueError(f"{description} {DISCRETE}")
     if any(np.ndim(value) for value in (*spec.args, *spec.kwds.values())):
         raise ValueError(f"{description} {SEVERAL}")
+    if isinstance(family, stats.rv_discrete):
+        if hasattr(family, "xk"):  # a list of values, which need not be whole
+            return discrete_axis(family.xk + (spec.support()[0] - family.xk[0]), family.pk, description)
+        return _discrete_axis(spec.pmf, spec.ppf(0.5), description)
     # As floats, since float32 parameters would make SciPy work in float32.
     args, kwds = (
         [float(value) for value in spec.args],
@@ -99,6 +101,12 @@ def _frozen_axis(spec: Any) -> Axis:
     return quantiles.tabulate(
         _frozen_quantile(family(*args, **kwds), support, description), support, description
     )
+
+
+def _discrete_axis(mass: quantiles.Curve, median: float, description: str) -> Axis:
+    if not np.isfinite(median):
+        raise ValueError(f"{description} {INVALID}")
+    return tabulate_masses(mass, float(median), description)
 
 
 def _frozen_quantile(spec: Any, support: quantiles.Support, description: str) -> quantiles.Curve:
@@ -123,7 +131,7 @@ def _new_style_axis(spec: Any) -> Axis:
         raise ValueError(f"{description} {SEVERAL}")
     support = _checked_support(spec.support(), description)
     if np.isinf(spec.pdf(spec.icdf([0.3, 0.6]))).all():  # as SciPy defines a discrete one's density
-        raise ValueError(f"{description} {DISCRETE}")
+        return _discrete_axis(spec.pmf, spec.icdf(0.5), description)
     if isinstance(spec, stats.Normal):
         return normal_axis(spec.mean(), spec.standard_deviation())
     if isinstance(spec, stats.Uniform):

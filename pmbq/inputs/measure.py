@@ -8,22 +8,50 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, softmax
+from scipy.stats import qmc
 
+from pmbq.gp.draws import Arrays
+from pmbq.inputs.arguments import Arguments
+from pmbq.inputs.atoms import SAME_POINT, Atoms, combinations
 from pmbq.inputs.axes import (
     FARTHEST_MARGIN,
     FARTHEST_REACH,
     INTERVAL_MARGIN,
     NORMAL_REACH,
     Axis,
+    ColumnAxis,
+    DiscreteAxis,
     Floats,
     UniformAxis,
+    at_scores,
     axis_from_dict,
     axis_to_dict,
     frozen,
 )
+from pmbq.inputs.draw_table import DrawTable
 
 type Form = Literal["scalar", "vector", "named"]
+
+MAX_AXES = 50
+_MOST_RULE_VALUES = 1024  # of a discrete axis in a product rule, which costs their square
+_REPLICATES, _REPLICATE_SIZE = 8, 2**14  # the Sobol points that stand for a measure with no better rule
+
+
+def default_names(dim: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(dim))
+
+
+def symmetric_root(correlation: Floats) -> Floats:
+    """Of all roots, this one keeps each standard coordinate closest to the user's own axis."""
+    variances, directions = np.linalg.eigh(correlation)
+    return (directions * np.sqrt(variances)) @ directions.T
+
+
+class Stated:
+    """A measure that the user builds by name."""
+
+    _measure: "Measure"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +59,11 @@ class Measure:
     """A product of axes, each uniform on [0, 1] or N(0, 1) in its standard coordinate.
 
     ∫ f dμ = mass · E f(to_physical(U)), with U drawn from that standard product. For a correlated
-    normal, x = mean + sd · (mixing @ z), where mixing @ mixing.T is the correlation matrix.
+    normal, x = mean + sd · (mixing @ z), where mixing @ mixing.T is the correlation matrix. Any
+    other continuous marginals are joined in the same way, through their normal scores.
+
+    A discrete axis keeps its own masses, and a table of `draws` its own weights. Their coordinates have mean
+    0 and sd 1, so the model's priors are those of a normal axis.
     """
 
     axes: tuple[Axis, ...]
@@ -39,9 +71,13 @@ class Measure:
     form: Form
     mixing: Floats | None = None
     aligned_unit: Floats | None = field(default=None, kw_only=True)
+    # The correlation of the normal scores, where the standard coordinates are left dependent.
+    copula: Floats | None = field(default=None, kw_only=True)
+    draws: DrawTable | None = field(default=None, kw_only=True)  # then each axis is one of its columns
+    given: Arguments | None = field(default=None, kw_only=True)  # unless f takes a float for each axis
 
     def __post_init__(self) -> None:
-        for name in ("mixing", "aligned_unit"):
+        for name in ("mixing", "aligned_unit", "copula"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, frozen(getattr(self, name)))
         if not 0 < self.mass < math.inf:
@@ -49,7 +85,13 @@ class Measure:
 
     def __repr__(self) -> str:
         axes = ", ".join(f"{name}: {text}" for name, text in zip(self.names, self.descriptions, strict=True))
-        return f"Measure({axes}{', correlated' if self.correlated else ''})"
+        parts = [axes, *(f"{name}: {value!r}" for name, value in self.arguments.constants.items())]
+        parts += ["correlated"] * self.correlated + ([self.draws.description] if self.draws else [])
+        return f"Measure({', '.join(parts)})"
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return self.given or Arguments.plain(self.names)
 
     @property
     def dim(self) -> int:
@@ -61,7 +103,85 @@ class Measure:
 
     @property
     def correlated(self) -> bool:
-        return self.mixing is not None
+        return self.mixing is not None or self.copula is not None
+
+    @cached_property
+    def discrete(self) -> NDArray[np.bool_]:
+        """True where an axis takes only certain values."""
+        return np.array([isinstance(axis, DiscreteAxis | ColumnAxis) for axis in self.axes])
+
+    @property
+    def countable(self) -> bool:
+        return bool(self.discrete.all())
+
+    @property
+    def discrete_rules(self) -> Arrays:
+        """The values and masses of the discrete axes for a product rule, each as (axes, size), if any."""
+        counted = {index: axis for index, axis in enumerate(self.axes) if isinstance(axis, DiscreteAxis)}
+        if not counted:
+            return {}
+        points, masses = np.zeros((2, self.dim, size := max(len(each.points) for each in counted.values())))
+        for index, axis in counted.items():
+            points[index] = np.pad(axis.points, (0, size - len(axis.points)), "edge")
+            masses[index, : len(axis.masses)] = axis.masses
+        return {"points": points, "masses": masses}
+
+    @cached_property
+    def atoms(self) -> Atoms | None:
+        """The points that the integral is a sum over, unless a product of rules gives it."""
+        if self.draws is not None:
+            return Atoms(self.to_standard(self.draws.nodes), self.draws.weights[None])
+        counted = [axis for axis in self.axes if isinstance(axis, DiscreteAxis)]
+        if self.copula is not None:
+            return self._approximation()
+        if len(counted) == self.dim:
+            listed = combinations([axis.points for axis in counted], [axis.masses for axis in counted])
+            if listed is not None:
+                return listed
+        return (
+            self._approximation() if any(len(each.values) > _MOST_RULE_VALUES for each in counted) else None
+        )
+
+    def _approximation(self) -> Atoms:
+        """Independent Sobol rules, wider than the measure so that they reach its tails."""
+        rules = [qmc.Sobol(self.dim, rng=seed).random(_REPLICATE_SIZE) for seed in range(_REPLICATES)]
+        narrow = ndtri(np.array(rules) + 2.0**-31)  # half of a cell keeps them off 0
+        wide = narrow * (1 + self.normal / self.normal.sum())
+        weights = softmax((narrow**2 - wide**2).sum(-1) / 2, axis=1)
+        points, rows = np.unique(self._at_scores(np.vstack(wide)), axis=0, return_inverse=True)
+        pairs = zip(rows.reshape(weights.shape), weights, strict=True)
+        return Atoms(points, np.array([np.bincount(*pair, len(points)) for pair in pairs]))
+
+    def _at_scores(self, z: Floats) -> Floats:
+        """Standard points, from independent standard normals."""
+        scores = z if self.copula is None else z @ np.linalg.cholesky(self.copula).T
+        return np.column_stack(list(map(at_scores, self.axes, scores.T)))
+
+    @cached_property
+    def _steps(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each discrete axis: its points in order, and the mass before and after each gap among them."""
+        steps = {}
+        for index, axis in enumerate(self.axes):
+            if isinstance(axis, DiscreteAxis):
+                points, masses = axis.points, axis.masses
+            elif self.draws is not None and self.atoms is not None:
+                order = self.atoms.points[:, index].argsort()
+                points, masses = self.atoms.points[order, index], self.atoms.weights[order]
+            else:
+                continue
+            sums = np.append(0.0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0.0)
+            steps[index] = points, np.array(sums)
+        return steps
+
+    def tail_masses(self, points: Floats) -> Floats:
+        """The measure below and above each of (axes, points), as (2, axes, points)."""
+        normal = self.normal[:, None]
+        signed = np.array([points, np.where(normal, -points, 1 - points)])
+        tails = np.where(normal, ndtr(signed), np.clip(signed, 0.0, 1.0))
+        for index, (places, masses) in self._steps.items():
+            for side, slack in enumerate((-SAME_POINT, SAME_POINT)):
+                tails[side, index] = masses[side, np.searchsorted(places, points[index] + slack)]
+        return tails
 
     @property
     def normal(self) -> NDArray[np.bool_]:
@@ -131,8 +251,10 @@ class Measure:
         return U if self.mixing is None else np.ascontiguousarray(np.linalg.solve(self.mixing, U.T).T)
 
     def to_physical(self, U: ArrayLike) -> Floats:
-        """Map standard points (n, d) to the user's units."""
+        """Map standard points (n, d) to the user's units, and there to the nearest draw or discrete value."""
         U = self._points(U)
+        if self.draws is not None and self.atoms is not None:
+            return self.draws.nodes[self.atoms.tree.query(U)[1]]
         if self.mixing is not None:
             U = U @ self.mixing.T
         return np.column_stack([axis.to_physical(u) for axis, u in zip(self.axes, U.T, strict=True)])
@@ -140,8 +262,27 @@ class Measure:
     def from_unit_cube(self, C: ArrayLike) -> Floats:
         """Map uniform points (n, d) to standard points that follow the measure, within `search_bounds`."""
         C = self._points(C)
-        low, high = self.search_bounds.T
-        return np.clip(np.where(self.normal, ndtri(C), C), low, high)
+        if self.draws is not None and self.atoms is not None:
+            return self.atoms.points[self.atoms.at_shares(C[:, 0])]
+        points = self._at_scores(ndtri(C)) if self.discrete.any() else np.where(self.normal, ndtri(C), C)
+        return np.clip(points, *self.search_bounds.T)
+
+    def nearest(self, U: Floats) -> Floats:
+        """The standard points nearest to these that the measure can take."""
+        if not self.discrete.any():
+            return U
+        if self.draws is not None:
+            return self.to_standard(self.to_physical(U))
+        columns = zip(self.axes, U.T, self.discrete, strict=True)
+        return np.column_stack(
+            [axis.to_standard(axis.to_physical(u)) if on else u for axis, u, on in columns]
+        )
+
+    def unbent(self) -> "Measure":
+        """With each column of draws on its linear scale, where a lengthscale is in the user's units."""
+        if (draws := self.draws) is None:
+            return self
+        return replace(self, axes=tuple(ColumnAxis.of(x, draws.weights, ("linear",)) for x in draws.nodes.T))
 
     def _points(self, points: ArrayLike) -> Floats:
         array = np.asarray(points, dtype=np.float64)
@@ -155,7 +296,7 @@ class Measure:
         With S = diag(lengthscale) and Q D Q' = S⁻¹ Cov S⁻¹, the new map is x = mean + S Q D^½ z,
         and lengthscale / unit = D^-½ is the kernel's lengthscale in z.
         """
-        if self.mixing is None:
+        if self.mixing is None or self.discrete.any() or not self.normal.all():  # only normals can be rotated
             return self
         lengthscale = np.asarray(lengthscale, dtype=np.float64)
         if lengthscale.shape not in {(), (self.dim,)} or not np.all(
@@ -173,29 +314,44 @@ class Measure:
     def matches(self, other: "Measure") -> bool:
         """Say whether both are the same measure with the same names, however they are aligned."""
         return (
-            (self.names, self.form) == (other.names, other.form)
+            (self.names, self.form, self.arguments) == (other.names, other.form, other.arguments)
             and all(mine.matches(theirs) for mine, theirs in zip(self.axes, other.axes, strict=True))
             and np.allclose(self.correlation, other.correlation, rtol=0, atol=1e-12)
+            and (self.draws is None or other.draws is None or self.draws.matches(other.draws))
         )
 
     @property
     def correlation(self) -> Floats:
+        if self.copula is not None:
+            return self.copula
         return np.eye(self.dim) if self.mixing is None else self.mixing @ self.mixing.T
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the measure as strict JSON data."""
+        """Return the measure as strict JSON data, but for what `to_arrays` holds."""
         return {
             "form": self.form,
             "names": list(self.names),
             "axes": [axis_to_dict(axis) for axis in self.axes],
             "mixing": None if self.mixing is None else self.mixing.tolist(),
             "aligned_unit": None if self.aligned_unit is None else self.aligned_unit.tolist(),
+            "copula": None if self.copula is None else self.copula.tolist(),
+            "arguments": None if self.given is None else vars(self.given),
         }
+
+    def to_arrays(self) -> Arrays:
+        return {} if self.draws is None else self.draws.to_arrays()
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Measure":
-        """Invert `to_dict`, exactly."""
+        """Invert `to_dict`, exactly. The arrays go under "draws"."""
         axes = tuple(axis_from_dict(axis) for axis in data["axes"])
         return cls(
-            axes, tuple(data["names"]), data["form"], data["mixing"], aligned_unit=data["aligned_unit"]
+            axes,
+            tuple(data["names"]),
+            data["form"],
+            data["mixing"],
+            aligned_unit=data["aligned_unit"],
+            copula=data.get("copula"),
+            draws=DrawTable(**data["draws"]) if data.get("draws") else None,
+            given=Arguments.from_dict(data["arguments"]) if data.get("arguments") else None,
         )

@@ -15,9 +15,9 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV, UniformRV
 from scipy.special import ndtri
 
 from pmbq.inputs import quantiles
-from pmbq.inputs.axes import Axis, Floats, LatentAxis
+from pmbq.inputs.axes import Axis, DiscreteAxis, Floats, LatentAxis, at_scores
+from pmbq.inputs.discrete import tabulate_masses
 from pmbq.inputs.distributions import (
-    DISCRETE,
     INVALID,
     MULTIVARIATE,
     SEVERAL,
@@ -54,19 +54,23 @@ def pymc_axis(rv: Any) -> Axis:
     """Return the axis of a `.dist()`, or of an invertible function of one."""
     with quiet_tails(), interpreting():
         _require_free_standing(rv)
-        _require_continuous_scalar(rv)
+        _require_scalar(rv)
         if isinstance(rv.owner.op, NormalRV):
             return normal_axis(*_parameters(rv))
         if isinstance(rv.owner.op, UniformRV):
             return uniform_axis(*_parameters(rv), normalised=True)
         family = family_name(rv)
         try:
-            axis = _latent_axis(rv, family)
+            axis = _latent_axis(rv, family) if _is_continuous(rv) else _discrete_axis(rv, family)
         except ParameterValueError as error:
             raise ValueError(f"{family} {INVALID} ({str(error).splitlines()[0]})") from None
     # PyTensor's parameters are not always those that the user gave to PyMC, so describe by quantiles.
-    low, high = axis.to_physical(ndtri(np.array([0.05, 0.95])))
+    low, high = axis.to_physical(at_scores(axis, ndtri(np.array([0.05, 0.95]))))
     return replace(axis, description=f"{family}(90% in [{low:.4g}, {high:.4g}])")
+
+
+def _is_continuous(rv: Any) -> bool:
+    return rv.dtype.startswith("float")
 
 
 def _require_free_standing(rv: Any) -> None:
@@ -81,17 +85,15 @@ def _require_free_standing(rv: Any) -> None:
             )
 
 
-def _require_continuous_scalar(rv: Any) -> None:
+def _require_scalar(rv: Any) -> None:
     family = family_name(rv)
-    if not rv.dtype.startswith("float"):
-        raise ValueError(f"{family} {DISCRETE}")
     if getattr(rv.owner.op, "ndim_supp", 0):
         raise ValueError(f"{family} {MULTIVARIATE}")
     if rv.ndim:
         raise ValueError(f"{family} {SEVERAL}")
     if family in {"Flat", "HalfFlat"}:
         raise ValueError(f"{family} is improper; give a proper distribution, or an interval (a, b)")
-    if has_point_mass(rv):
+    if _is_continuous(rv) and has_point_mass(rv):
         raise ValueError(
             f"{family} has a point mass; give its continuous part (pm.Truncated, for instance), "
             "or censor the input inside the integrand"
@@ -114,9 +116,9 @@ def _parameters(rv: Any) -> list[Any]:
 
 def _curve(method: Any, rv: Any) -> quantiles.Curve:
     """Evaluate `pm.logp` or a sibling on vectors; raises NotImplementedError where PyMC has no formula."""
-    points = pt.dvector()
+    points = pt.dvector() if _is_continuous(rv) else pt.lvector()
     function = _function([points], [method(rv, points, warn_rvs=False)], rv)
-    return lambda x: np.asarray(function(x)[0], dtype=np.float64)
+    return lambda x: np.asarray(function(np.asarray(x, points.dtype))[0], dtype=np.float64)
 
 
 def _landmarks(rv: Any) -> Floats:
@@ -128,15 +130,26 @@ def _landmarks(rv: Any) -> Floats:
     return np.concatenate([[0.0], *numbers]).astype(np.float64)
 
 
-def _latent_axis(rv: Any, description: str) -> LatentAxis:
+def _log_density(rv: Any, description: str) -> quantiles.Curve:
     try:
-        log_density = _curve(pm.logp, rv)
+        return _curve(pm.logp, rv)
     except NotImplementedError:
         raise ValueError(
             f"PyMC knows no density for {description}; give the distributions it is built from as axes, "
             "and combine them inside the integrand"
         ) from None
-    landmarks = _landmarks(rv)
+
+
+def _discrete_axis(rv: Any, description: str) -> DiscreteAxis:
+    log_mass, landmarks = _log_density(rv, description), _landmarks(rv).round()
+    landmarks = landmarks[np.abs(landmarks) < 2**53]
+    if not np.isfinite(heights := log_mass(landmarks)).any():
+        raise ValueError(f"{description} {INVALID}")
+    return tabulate_masses(lambda x: np.exp(log_mass(x)), landmarks[np.nanargmax(heights)], description)
+
+
+def _latent_axis(rv: Any, description: str) -> LatentAxis:
+    log_density, landmarks = _log_density(rv, description), _landmarks(rv)
     support = quantiles.find_support(log_density, quantiles.grid_around(landmarks))
     if support is None:
         raise ValueError(f"{description} {INVALID}")

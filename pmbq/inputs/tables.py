@@ -15,6 +15,7 @@ from pmbq.inputs.outputs import Columns, split_noise, split_outputs
 
 MAX_NODES = 2000
 LARGEST_VALUE = 1e307  # beyond it sums overflow, and programs use such numbers to mark a failure
+_SAME_CONSTANT = 1e-3  # relative: a spreadsheet may have kept only four digits
 
 type Table = list[tuple[Any, Any]]  # (header, column) pairs; unlike a dict, it shows repeated headers
 
@@ -69,18 +70,20 @@ def read_data(
 
 def present_nodes(measure: Measure, X: Floats) -> Floats | pd.DataFrame:
     """Return a copy of nodes (n, d) as an array (n,), an array (n, d) or a DataFrame."""
-    X = np.array(X, dtype=np.float64)
+    table = measure.arguments.table(np.asarray(X))
     if measure.form == "named":
-        return pd.DataFrame(X, columns=list(measure.names))
-    return X[:, 0] if measure.form == "scalar" else X
+        return pd.DataFrame(table)
+    array = np.column_stack(list(table.values()))
+    return array[:, 0] if measure.form == "scalar" else array
 
 
-def present_node(measure: Measure, x: Floats) -> float | Floats | dict[str, float]:
-    """Return a copy of one node (d,) as a float, an array (d,) or a dict."""
-    x = np.array(x, dtype=np.float64)
+def present_node(measure: Measure, x: Floats) -> float | Floats | dict[str, Any]:
+    """Return a copy of one node (d,) as a number, an array (d,) or a dict."""
     if measure.form == "named":
-        return dict(zip(measure.names, x.tolist(), strict=True))
-    return float(x[0]) if measure.form == "scalar" else x
+        variables = measure.arguments.variables(np.asarray(x)[None])
+        return {name: each[0] if each.ndim > 1 else each.item() for name, each in variables.items()}
+    node = present_nodes(measure, np.asarray(x)[None])[0]
+    return node.item() if measure.form == "scalar" else node
 
 
 def describe_node(measure: Measure, x: Floats) -> str:
@@ -140,7 +143,7 @@ def _as_table(measure: Measure, X: Any) -> Table | None:
 def _as_record(measure: Measure, X: Any) -> Any:
     """One row by name, or None. For unnamed axes, a Series or a named tuple is a plain row."""
     if isinstance(X, Mapping) or (measure.form == "named" and isinstance(X, pd.Series)):
-        return X
+        return measure.arguments.flattened(X) if any(measure.arguments.shapes.values()) else X
     return X._asdict() if measure.form == "named" and hasattr(X, "_asdict") else None
 
 
@@ -187,24 +190,46 @@ def _node_columns(
     measure: Measure, X: Any, table: Table | None, reserved: Sequence[str] = ()
 ) -> list[pd.Series]:
     if table is None:
-        return _array_columns(measure, X)
+        return _without_constants(measure, _array_columns(measure, X))
     if measure.form == "named":
+        for header, data in table:
+            if header in measure.arguments.constants:
+                _require_constant(
+                    read_column(f"column {header!r}", data), measure.arguments.constants[header]
+                )
         cure = f"give one for each of the axes {list(measure.names)}"
         return [_find(table, name, cure) for name in measure.names]
     for name in reserved:
         _find(table, name, "give the name of one, or numbers")
     table = [(header, data) for header, data in table if header not in reserved]
-    if len(table) != measure.dim:
+    if len(table) != (width := len(measure.arguments.columns)):
         raise ValueError(
-            f"X has the input columns {[name for name, _ in table]}, but the measure needs {measure.dim}; "
+            f"X has the input columns {[name for name, _ in table]}, but the measure needs {width}; "
             "select them in the measure's order, or name the axes by giving the measure as a dict."
         )
-    return [read_column(f"column {header!r}", data) for header, data in table]
+    return _without_constants(measure, [read_column(f"column {header!r}", data) for header, data in table])
+
+
+def _without_constants(measure: Measure, columns: list[pd.Series]) -> list[pd.Series]:
+    if len(columns) == measure.dim:
+        return columns
+    named = dict(zip(measure.arguments.columns, columns, strict=True))
+    for name, value in measure.arguments.constants.items():
+        _require_constant(named[name], value)
+    return [named[name] for name in measure.names]
+
+
+def _require_constant(column: pd.Series, value: float) -> None:
+    column = column[~empty(column)]
+    fault = f"is {{}}, and the measure holds it at {value}; drop the row, or make that input an axis"
+    refuse(column, ~np.isclose(numbers(column), float(value), rtol=_SAME_CONSTANT, atol=0), fault.format)
 
 
 def _array_columns(measure: Measure, X: Any) -> list[pd.Series]:
-    dim = measure.dim
-    cells = as_cells(X, "X")
+    cells, names = as_cells(X, "X"), measure.arguments.columns
+    if measure.form == "named" and cells.shape[-1:] != (len(names),):  # the constants may be left out
+        names = list(measure.names)
+    dim = len(names)
     if cells.ndim == 1 and cells.dtype == object and any(isinstance(row, list | tuple) for row in cells):
         for position, row in enumerate(cells):
             if np.size(as_cells(row, "X")) != dim:
@@ -215,6 +240,6 @@ def _array_columns(measure: Measure, X: Any) -> list[pd.Series]:
     if cells.ndim != 2 or cells.shape[1] != dim:
         hint = ", which X.T has" if cells.ndim == 2 and cells.shape[0] == dim else ""
         raise ValueError(f"X has shape {cells.shape}; give one row for each node, as shape (n, {dim}){hint}.")
-    titles = ["X"] if measure.form == "scalar" else [f"column {name!r} of X" for name in measure.names]
+    titles = ["X"] if measure.form == "scalar" else [f"column {name!r} of X" for name in names]
     columns = [X] if dim == 1 and isinstance(X, pd.Series) else cells.T  # a Series keeps its row labels
     return [read_column(title, column) for title, column in zip(titles, columns, strict=True)]

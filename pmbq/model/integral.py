@@ -62,6 +62,11 @@ def integral(
     specification = Specification.read(
         measure, Matern52() if kernel is None else kernel, mean, noise, symbolic=True
     )
+    if specification.measure.discrete.any():
+        raise ValueError(
+            "pmbq.integral needs continuous inputs, since a sum over draws or discrete values has no "
+            "gradient for NUTS to follow. Use pmbq.from_data, or add one integral for each discrete value."
+        )
     if len(specification.kernels) > 1:
         raise ValueError(
             "pmbq.integral takes one kernel; pmbq.from_data(...).kernel_weights can help to choose it."

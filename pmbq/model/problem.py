@@ -11,6 +11,7 @@ from pmbq.gp import algebra, warps
 from pmbq.gp.draws import Arrays, Draw, Draws
 from pmbq.gp.tracing import Tensor
 from pmbq.gp.warps import Link
+from pmbq.inputs.atoms import match
 from pmbq.inputs.data import CONSTANT, Data
 from pmbq.model.specification import Specification
 
@@ -21,6 +22,8 @@ _GRID = 2.0**-30
 # Values that are mostly repeats, as on a plateau or in counts, have no density for a warp to be judged by.
 _FEWEST_DISTINCT, _MOST_TIED = 5, 0.25
 _CLEAR_OF_NOISE = 20.0  # sds: a warp maps known noise by its slope, which must hardly change over one
+ANSWER_RULE, DESIGN_RULE = range(2)  # the seeds of the two rules over a measure's atoms
+_RULE_SIZES, _ATOMS_PER_NODE = (512, 1024, 2048), 4  # with fewer, a rule's error would rival the nodes' own
 
 
 def snap(array: np.ndarray) -> np.ndarray:
@@ -50,6 +53,8 @@ class Problem:
     warp: str = field(default="none", kw_only=True)
     sign: float = field(default=1.0, kw_only=True)  # of values whose logarithm is taken
     warped: dict[str, "Problem"] = field(default_factory=dict, kw_only=True)  # under each other possible warp
+    noisy: bool = field(default=False, kw_only=True)
+    exact: np.ndarray | None = field(default=None, kw_only=True)  # the data's values, if they have no noise
 
     @classmethod
     def build(cls, specification: Specification, data: Data, like: "Problem | None" = None) -> "Problem":
@@ -62,6 +67,8 @@ class Problem:
         rows = (
             np.arange(len(data)) if specification.infers_noise else data.distinct_rows(specification.measure)
         )
+        noisy = specification.is_noisy(data)
+        exact = None if noisy else data.values
         data = replace(data.take(rows), nodes=specification.measure.to_standard(data.nodes[rows]))
         # With a named warp, a stated mean is in that warp's units.
         unwarped = (
@@ -81,7 +88,7 @@ class Problem:
                 featureless=own.featureless,
                 integrated=own.integrated,
             )
-        return replace(plain, warped=warped)
+        return replace(plain, warped=warped, noisy=noisy, exact=exact)
 
     @classmethod
     def _standardised(
@@ -153,6 +160,38 @@ class Problem:
     def has_noisy_counts(self) -> bool:
         """Whether the values are mostly repeats, such as 0 and 1, with a noise that the model must infer."""
         return self.tied and self.specification.flexible and self.specification.infers_noise
+
+    def known_at(self, points: np.ndarray) -> np.ndarray:
+        """f in the user's units at those of (points, axes) that have a value without noise, and else NaN."""
+        if self.exact is None:
+            return np.full(len(points), np.nan)
+        nodes = self.observations.nodes.T[: len(self.rows)]
+        return np.append(self.exact[self.rows], np.nan)[match(points, nodes)]
+
+    @cached_property
+    def exhausted(self) -> bool:
+        """Whether f is known wherever the measure has mass."""
+        atoms = self.specification.measure.atoms
+        return atoms is not None and not np.isnan(self.known_at(atoms.points)).any()
+
+    @property
+    def informed(self) -> bool:
+        """Whether the data can tell the size of an answer's error."""
+        return not self.featureless or self.exhausted
+
+    def atom_rule(self, seed: int = ANSWER_RULE) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the measure's atoms by their rows, and weights that make them stand for all."""
+        atoms, wanted = self.specification.measure.atoms, _ATOMS_PER_NODE * len(self.rows)
+        assert atoms is not None
+        size = next((each for each in _RULE_SIZES if each >= wanted), _RULE_SIZES[-1])
+        return atoms.rule(len(atoms) if self.exhausted else size, seed)
+
+    def open_weights(self) -> np.ndarray:
+        """That rule as a weight for each atom, less the atoms where f is known, which need no model."""
+        atoms = self.specification.measure.atoms
+        assert atoms is not None
+        known = ~np.isnan(self.known_at(atoms.points))
+        return np.bincount(*self.atom_rule(), len(atoms)) - atoms.weights * known
 
     def link(self, draw: Draw) -> Link:
         """The map from g to f, where f is the mean of an evaluation: it takes in the scatter about g."""

@@ -6,10 +6,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pmbq.gp import algebra, rules
+from pmbq.gp import algebra, rules, sums
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, as_symbols, pytensor_flags
+from pmbq.inputs.atoms import Atoms
 from pmbq.model.hyperparameters import HYPERPARAMETERS, Axes, Hyperparameter
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior
@@ -98,10 +99,11 @@ def add_process(problem: Problem, member: Member, prefix: str = "", *, likelihoo
 @pytensor_flags()
 def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") -> tuple[Tensor, Tensor]:
     """The mean and sd of f's mean under the measure, in the user's units."""
-    problem, kernel = problem.under(member.warp), problem.specification.kernels[member.kernel]
-    data, normal = problem.observations, problem.specification.measure.normal
+    whole, problem, kernel = problem, problem.under(member.warp), problem.specification.kernels[member.kernel]
+    data, measure = problem.observations, problem.specification.measure
+    normal = measure.normal
     chi_square = pm.ChiSquared(prefix + "amplitude_chi2", problem.freedom) if problem.integrated else None
-    if member.has_closed_form:
+    if member.has_closed_form and not measure.discrete.any():
         kernel_mean, double = kernel.embed(
             data.nodes, normal, draw["lengthscale"][None], draw["interaction"][None]
         )
@@ -112,8 +114,20 @@ def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") ->
     if chi_square is not None:
         misfit = algebra.condition_on(*as_symbols((kernel.correlation, data, draw)))[1][0, 0]
         draw = draw | {"amplitude": draw["amplitude"] * pt.sqrt(misfit / chi_square)}
-    rule = rules.Rule.for_nodes(data.nodes, normal, linear=member.warp == "none")
+    if measure.atoms is not None:
+        return _sum_over_atoms(whole, measure.atoms, (kernel.correlation, data, draw, problem.link(draw)))
+    rule = rules.Rule.for_nodes(data.nodes, normal, measure.discrete_rules, linear=member.warp == "none")
     return rules.integrate(kernel.correlation, data, draw, problem.link(draw), rule)[:2]
+
+
+def _sum_over_atoms(problem: Problem, atoms: Atoms, process: tuple) -> tuple[Tensor, Tensor]:
+    """The mean from all the atoms, and the sd from the rule that stands for them."""
+    known, basis = problem.known_at(atoms.points), problem.specification.trend.basis(atoms.points.T)
+    f = sums.terms(*as_symbols((*process, atoms.points.T, basis))).mean
+    mean = pt.switch(np.isnan(known), f, np.nan_to_num(known)) @ atoms.weights
+    if not len(used := np.flatnonzero(weights := problem.open_weights())):
+        return mean, pt.zeros_like(mean)
+    return mean, sums.moments(*as_symbols((*process, atoms.points[used].T, basis[:, used], weights[used])))[1]
 
 
 @pytensor_flags()

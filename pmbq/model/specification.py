@@ -86,6 +86,10 @@ class Specification:
         """The user's own prior or variable for the noise, if there is one."""
         return self.noise if self.infers_noise and not isinstance(self.noise, str) else None
 
+    def is_noisy(self, data: Data) -> bool:
+        """Whether a second value at a node would tell anything."""
+        return bool(self.infers_noise or self.known_noise or data.noise.any())
+
     def require_warpable(self, data: Data) -> None:
         y, noisy = data.values, (data.noise > 0) | self.infers_noise
         outside = {"log": y * np.sign(y[:1]) <= 0, "sqrt": (y < 0) & ~noisy}.get(self.warp or "", np.empty(0))
@@ -224,7 +228,9 @@ def _aligned(measure: Measure, kernels: tuple[Kernel, ...]) -> Measure:
     """Rotate a correlated normal so that a fixed lengthscale keeps its meaning in the user's units."""
     given = [kernel.lengthscale for kernel in kernels]
     fixed = [each for each in given if isinstance(each, np.ndarray)]
-    if not (measure.correlated and fixed):
+    if any(each is not None for each in given):
+        measure = measure.unbent()
+    if measure.mixing is None or not fixed:
         return measure
     if len(fixed) < len(given) or not all(
         np.allclose(each / fixed[0], each[0] / fixed[0][0]) for each in fixed

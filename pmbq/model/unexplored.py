@@ -7,26 +7,20 @@ its prior: past a place drawn from the measure, f departs from the GP by a norma
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from pmbq.gp.tracing import Tensor
+from pmbq.inputs.measure import Measure
 from pmbq.model.members import BREAK_CHANCE
 from pmbq.model.problem import Problem
 
 _STEP_SDS = 4.0  # of f: a departure is often far larger than what was seen, or it would not have been missed
 
 
-def tail_masses(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """The measure below and above each of (axes, points), as (2, axes, points)."""
-    signed = np.array([points, np.where(normal[:, None], -points, 1 - points)])
-    return np.where(normal[:, None], special.ndtr(signed), np.clip(signed, 0.0, 1.0))
-
-
 @dataclass(frozen=True, eq=False)
 class Unexplored:
     """Arrays are (2, axes), for the low and the high end of each. Sds are in standard units."""
 
-    normal: np.ndarray
+    measure: Measure
     mass: np.ndarray  # beyond the outermost node
     density: float  # the probability of a break at one end, per unit of that mass
     step: np.ndarray  # the sd of a departure
@@ -35,7 +29,8 @@ class Unexplored:
     @classmethod
     def of(cls, problem: Problem) -> "Unexplored":
         data, count = problem.observations, len(problem.rows)
-        tails = tail_masses(data.nodes, data.normal > 0)
+        measure = problem.specification.measure
+        tails = measure.tail_masses(data.nodes)
         mass, known, values = tails.min(2), tails[..., :count], data.values[:count]
         # Nodes farther out than a random sample's would overstate f's spread.
         weights = np.clip(count * known.min((0, 1)), 1e-300, 1.0)
@@ -43,9 +38,7 @@ class Unexplored:
         spread = float(np.sqrt(np.average(centred**2, weights=weights)))
         chance = sum(BREAK_CHANCE.values()) * problem.has_breaks
         density = chance / len(data.normal) / (1 - chance + chance * min(mass.sum(0).mean(), 1.0))
-        return cls(
-            data.normal > 0, mass, density, _STEP_SDS * np.hypot(spread, centred[known.argmin(2)]), spread
-        )
+        return cls(measure, mass, density, _STEP_SDS * np.hypot(spread, centred[known.argmin(2)]), spread)
 
     def _beyond(self, uniform: Tensor) -> Tensor:
         """The measure beyond the break at each end, for each uniform draw of its place."""
@@ -64,14 +57,14 @@ class Unexplored:
         """The sd of f's step at each of (points, axes), for each such draw."""
         beyond, out = self._beyond(uniform), np.zeros((len(uniform), len(points)))
         for row, end in np.argwhere(beyond):
-            side, axis = divmod(end, len(self.normal))
-            tail = tail_masses(points.T[[axis]], self.normal[[axis]])[side, 0]
+            side, axis = divmod(end, self.measure.dim)
+            tail = self.measure.tail_masses(points.T)[side, axis]
             out[row] = self.step[side, axis] * (tail < beyond[row, end])
         return out
 
     def _passed(self, points: np.ndarray) -> np.ndarray:
         """The measure beyond each of (points, axes), but no more than beyond the nodes."""
-        return np.minimum(tail_masses(points.T, self.normal), self.mass[..., None])
+        return np.minimum(self.measure.tail_masses(points.T), self.mass[..., None])
 
     def variance(self, points: np.ndarray) -> np.ndarray:
         """What the break adds to the variance of f."""

@@ -30,6 +30,8 @@ _LEAP = 5.0  # half-widths
 def serious_findings(
     posterior: Posterior, history: Sequence[Step], loo: LooSummary | None
 ) -> tuple[str, ...]:
+    if posterior.problem.exhausted:  # the answer is a plain sum, and owes the model nothing
+        return ()
     if posterior.problem.featureless:
         found = [poor_mixing(posterior), _FEATURELESS]
     else:

@@ -98,6 +98,11 @@ class Diagnostics:
     @property
     def input_importance(self) -> dict[str, float]:
         """The share of f's variance that each input is part of: the mean of its total Sobol index."""
+        if self._inputs.drawn_jointly:
+            raise ValueError(
+                "The columns of a table of draws depend on each other, so none has a share of the variance "
+                "of its own. Ask `result.under({name: distribution, ...})` for those of independent inputs."
+            )
         names = self._posterior.problem.specification.measure.names
         return dict(zip(names, self._total_effects, strict=True))
 
@@ -107,12 +112,14 @@ class Diagnostics:
         problem = self._posterior.problem
         if self._dim == 1 or problem.featureless:
             return [float(self._dim == 1)] * self._dim
-        asked = ByPaths(
-            Sobol(), (self._population or Population.of(problem.specification.measure)).independent()
-        )
+        asked = ByPaths(Sobol(), self._inputs.independent())
         return [
             each.mean for each in asked.answer(self._posterior.surrogate, np.random.default_rng(0)).entries
         ]
+
+    @property
+    def _inputs(self) -> Population:
+        return self._population or Population.of(self._posterior.problem.specification.measure)
 
     @property
     def _dim(self) -> int:
@@ -129,6 +136,10 @@ class Diagnostics:
     def _notes(self) -> list[str]:
         posterior = self._posterior
         notes: list[str] = []
+        if posterior.problem.exhausted:
+            return [
+                "f is known at every value that the inputs can take, so the model adds nothing to the sum."
+            ]
         if posterior.problem.featureless:
             return notes
         if not self.warnings:
@@ -166,7 +177,8 @@ class Diagnostics:
                 "The roughest kernel fits best, so the interval will narrow slowly. If f has a jump or a "
                 "kink at a known place, integrate each side separately; if it is noisy, pass noise=."
             )
-        if idle := [name for name, each in self.input_importance.items() if each < _NEGLIGIBLE_SHARE]:
+        shares = {} if self._inputs.drawn_jointly else self.input_importance
+        if idle := [name for name, each in shares.items() if each < _NEGLIGIBLE_SHARE]:
             notes.append(
                 f"These inputs seem to make under {_NEGLIGIBLE_SHARE:.0%} of f's variance each: "
                 f"{', '.join(idle)}. Holding them constant would save evaluations, and add a small bias."
@@ -185,7 +197,7 @@ class Diagnostics:
     def _break_notes(self) -> list[str]:
         posterior, notes = self._posterior, []
         measure, broken = posterior.problem.specification.measure, posterior.surrogate.broken
-        for axis in np.flatnonzero(broken.mean(0) > 0.5 + measure.correlated):
+        for axis in np.flatnonzero(broken.mean(0) > 0.5 + (measure.mixing is not None)):
             place = np.median(posterior.draws["break_place"][broken[:, axis], axis], keepdims=True)
             notes.append(
                 f"f probably jumps or turns sharply near {measure.names[axis]} = "
@@ -206,7 +218,7 @@ class Diagnostics:
         }
         if self._posterior.problem.has_breaks:
             rows["warps"] = _ranked(self._warps)
-        if self._dim > 1:
+        if self._dim > 1 and not self._inputs.drawn_jointly:
             rows["inputs"] = _ranked(self.input_importance)
         if (loo := self.loo) is not None:
             rows["leave-one-out"] = (

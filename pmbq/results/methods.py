@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import CHAINS, Posterior
+from pmbq.inputs.axes import NormalAxis
 from pmbq.inputs.population import Population
 from pmbq.model.hyperparameters import HYPERPARAMETERS, LONG_TAIL, Variable
 from pmbq.model.members import BREAK_CHANCE
@@ -15,7 +16,11 @@ from pmbq.model.priors import Prior
 from pmbq.model.pymc_model import Layout, describe
 from pmbq.targets.by_paths import DRAWS, ByPaths
 
-STOP_REASONS = {"budget": "the budget was spent", "tolerance": "the tolerance was met"}
+STOP_REASONS = {
+    "budget": "the budget was spent",
+    "tolerance": "the tolerance was met",
+    "exhausted": "no value of the inputs was left",
+}
 MIXTURE = "the integral's distribution is the mixture of its normal distributions over the draws"
 _KERNELS = {
     "ExpQuad": "squared exponential",
@@ -68,14 +73,20 @@ def describe_inputs(population: Population) -> str:
     stated = _listed(
         " ".join(filter(None, (name, verbs[name], text))) for name, text in population.descriptions.items()
     )
+    constants = [f"{name} = {value:.12g}" for name, value in population.fitted.arguments.constants.items()]
+    held = f" The constants were {_listed(constants)}." if constants else ""
+    if population.draws is not None:
+        return f"The inputs were {stated}, from the rows of a table of {population.draws.description}.{held}"
     if len(verbs) == 1:
-        return f"The input was {stated}."
+        return f"The input was {stated}.{held}"
     if not population.correlated:
-        return f"The inputs were independent: {stated}."
+        return f"The inputs were independent: {stated}.{held}"
     correlations = _listed(
         f"{each:.3g} between {a} and {b}" for (a, b), each in population.correlations.items()
     )
-    return f"The inputs were {stated}, with the correlation {correlations}."
+    normal = all(isinstance(axis, float | NormalAxis) for axis in population.axes)
+    joined = "with" if normal else "joined by a Gaussian copula whose normal scores had"
+    return f"The inputs were {stated}, {joined} the correlation {correlations}.{held}"
 
 
 def describe_paths(questions: Sequence[ByPaths], usual: Population) -> list[str]:
@@ -91,10 +102,16 @@ def describe_paths(questions: Sequence[ByPaths], usual: Population) -> list[str]
     rare = ", with importance sampling for a rare event" * any(
         each.question.may_be_rare for each in questions
     )
+    listed = all(each.population.atoms is not None for each in questions)
+    rule = (
+        "as a sum, with a random subset for its departure from the mean"
+        if listed
+        else f"by randomised quasi-Monte Carlo{rare}"
+    )
     return [
         f"For {_listed(map(named, questions))}, the distribution was that over joint sample paths "
-        f"under {DRAWS} draws of the hyperparameters. Each path was averaged over the inputs by randomised "
-        f"quasi-Monte Carlo{rare}, and the intervals include that error."
+        f"under {DRAWS} draws of the hyperparameters. Each path was averaged over the inputs {rule}, "
+        "and the intervals include that error."
     ]
 
 

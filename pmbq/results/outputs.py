@@ -103,6 +103,11 @@ class OutputsResult(OutputsEstimate, Result):
         splits = [each.variance_split for each in self._parts]
         return {name: self._labelled([each[name] for each in splits]) for name in splits[0]}
 
+    @cached_property
+    def draws_mcse(self) -> Any:
+        errors = [each.draws_mcse for each in self._parts]
+        return None if errors[0] is None else self._labelled(errors)
+
     def _estimates(self, ask: Callable[[Result], Estimate]) -> OutputsEstimate:
         parts = [ask(each) for each in self._parts]
         correlation = partial(_answer_correlation, self._parts, parts[0]._asked)

@@ -40,6 +40,7 @@ from pmbq.targets.integral import Integral
 from pmbq.targets.paths import sample_paths
 from pmbq.targets.question import Question
 from pmbq.targets.questions import read_question
+from pmbq.targets.sums import typical_values
 from pmbq.targets.target import Answer, Target
 
 _MOSTLY = 0.5  # a posterior probability
@@ -59,7 +60,7 @@ class Result(Estimate):
     Attributes
     ----------
     stop_reason : str or None
-        "tolerance" or "budget" if a run ended with this result.
+        "tolerance" or "budget" if a run ended with this result, or "exhausted" if it ran out of nodes.
     failures : int
         The number of nodes where f failed, and that have no value.
     """
@@ -98,6 +99,19 @@ class Result(Estimate):
         if "monte_carlo" in self._answer.error_sources:
             return super().mcse
         return self._answer.between_sd / self._posterior.health.ess**0.5
+
+    @cached_property
+    @one_blas_thread
+    def draws_mcse(self) -> Any:
+        """Under `Samples`, the Monte Carlo standard error of the mean of f over those draws; else None.
+
+        It says how far other draws would move the mean, and is not in `sd` or the interval. It allows for
+        weights, and for the autocorrelation of a DataTree's chains.
+        """
+        population = self._population
+        if population.draws is None or population.atoms is None or self._question:
+            return None
+        return population.draws.standard_error(typical_values(self._surrogate, population.atoms.points))
 
     @property
     def variance_split(self) -> dict[str, Any]:
@@ -219,15 +233,16 @@ class Result(Estimate):
         return super()._rows() | self._run_rows(len(self._data), **noise)
 
     def _run_rows(self, evaluations: int, **more: str) -> dict[str, str]:
-        population, reason = self._population, self.stop_reason
-        axes = population.descriptions.items()
+        reason = self.stop_reason
         rows = {
-            "over": "\n".join(f"{name}: {text}" for name, text in axes)
-            + "\n(correlated)" * population.correlated,
+            "over": "\n".join(self._population.lines),
             "evaluations": str(evaluations)
             + (f", until {STOP_REASONS.get(reason, reason)}" if reason else ""),
             **more,
         }
+        if (error := self.draws_mcse) is not None:
+            ends = dict.fromkeys(f"{each:.2g}" for each in (np.min(error), np.max(error)))
+            rows["draws' own error"] = f"{' to '.join(ends)}, their Monte Carlo error; not in the interval"
         if self.failures:
             rows["failures"] = failure_note(self.failures)
         if found := self.diagnostics.warnings:
@@ -236,11 +251,12 @@ class Result(Estimate):
 
     def summary(self, prob: float = 0.95, kind: str = "eti") -> pd.DataFrame:
         """A row of unrounded figures for each entry: the estimate, its interval, and the sampler's health."""
-        checks = self.diagnostics
+        checks, error = self.diagnostics, self.draws_mcse
         return (
             super()
             .summary(prob, kind)
             .assign(
+                **({} if error is None else {"draws_mcse": error}),
                 evaluations=len(self._data),
                 stop_reason=self.stop_reason,
                 r_hat=checks.rhat,
@@ -261,6 +277,12 @@ class Result(Estimate):
                     f"Cannot describe {each!r:.60}; give answers from `estimate`, `under` or `cumulative`."
                 )
         setting = [describe_inputs(self._population), *(self._origins.sentences if self._origins else ())]
+        if (error := self.draws_mcse) is not None:
+            setting.insert(
+                1,
+                "The interval is for the mean over those draws, whose own Monte Carlo standard error was "
+                f"{error:.2g}.",
+            )
         by_paths = [each._asked for each in (self, *estimates) if each._asked]
         return describe_methods(
             self._posterior,

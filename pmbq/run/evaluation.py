@@ -65,7 +65,7 @@ class Evaluator:
             forms = {
                 "scalar": "one number: write f(x)",
                 "vector": "one array: write f(x), or name the axes with a dict to get keyword arguments",
-                "named": f"keyword arguments: write f({', '.join(self.measure.names)})",
+                "named": f"keyword arguments: write f({', '.join(self.measure.arguments.shapes)})",
             }
             raise TypeError(
                 f"f cannot be called ({error}). It receives {forms[self.measure.form]}."
@@ -80,8 +80,7 @@ class Evaluator:
             call = partial(self.function, given)
         else:
             call = partial(
-                self.function,
-                **{name: np.array(each) if self.vectorized else each for name, each in given.items()},
+                self.function, **(self.measure.arguments.variables(nodes) if self.vectorized else given)
             )
         return call
 

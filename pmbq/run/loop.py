@@ -77,7 +77,7 @@ class Loop:
 
     def _loop(self, workers: Workers, stopping: Stopping, display: Progress) -> bool:
         """Return whether the tolerance ended it."""
-        while len(self._state.data) < stopping.budget:
+        while len(self._state.data) < stopping.budget and not self._state.exhausted:
             with self._lock:
                 met = self._meets_tolerance(stopping, display)
                 start, nodes = len(self._state.data), None if met else self._next(workers, stopping, display)
@@ -149,7 +149,7 @@ class Loop:
             - len(running),
             0,
         )
-        if (new := count + len(running) - len(self._state.pending)) > 0:
+        if (new := count + len(running) - len(self._state.pending)) > 0 and self._state.room:
             display.update("choosing", done)
             # A run that may stop early has no known end to plan for.
             self._ask(new, None if stopping.has_tolerance else left - len(self._state.pending))
@@ -164,6 +164,11 @@ class Loop:
     def _ask(self, count: int, left: int | None = None) -> np.ndarray:
         """New pending nodes, of `left` that are still to come, if that is known."""
         measure, state = self._state.specification.measure, self._state
+        if not (count := int(min(count, state.room))):
+            raise ValueError(
+                "Every value that the inputs can take has been told, asked for or given up, so no node is "
+                "left. Tell any pending ones and call `result`. If f is noisy, noise= lets nodes repeat."
+            )
         positive_integer(
             "The number of nodes, told and pending,", len(state.data) + len(state.pending) + count
         )
@@ -172,7 +177,8 @@ class Loop:
             points, memory = guide.choose(state.memory, state.avoided, count, left, state.rng(Purpose.SEARCH))
         else:
             taken = measure.to_standard(np.vstack([state.data.nodes, state.avoided]))
-            points, memory = space_filling(measure, taken, count, state.rng(Purpose.DESIGN)), state.memory
+            points = space_filling(measure, taken, count, state.rng(Purpose.DESIGN), noisy=state.noisy)
+            memory = state.memory
         nodes = measure.to_physical(points)
         memory = Origins.noted(memory, nodes, guided=guided)
         self._state = replace(state, memory=memory, pending=np.vstack([state.pending, nodes]))

@@ -39,9 +39,9 @@ class Quadrature(Loop):
 
     Parameters
     ----------
-    measure : pair, distribution, list or dict of those, or multivariate normal
+    measure : pair, distribution, list or dict of those, multivariate normal, Correlated or Samples
         What to integrate over. A pair (a, b) gives the integral over [a, b], and a SciPy or PyMC
-        distribution the expectation under it. A dict names the axes.
+        distribution the expectation under it. A dict names the axes, and a number in it is a constant.
     kernel : Kernel or list of Kernel, optional
         A list is averaged over by posterior probability. The default averages over ExpQuad and
         the three Matérns, and also infers their interaction, a nugget, a warp of each input, and any break.
@@ -134,7 +134,7 @@ class Quadrature(Loop):
         """Choose the next node, or the next `k`; they are pending until told or abandoned.
 
         `ask()` gives one node as f receives it: a float, an array (d,) or a dict.
-        `ask(k)` gives an array (k,), an array (k, d) or a DataFrame.
+        `ask(k)` gives an array (k,), an array (k, d) or a DataFrame, with fewer rows if nodes run out.
         """
         count = 1 if k is None else positive_integer("k", k)
         with self._changing(), progress(self.progressbar, live=False):
@@ -244,7 +244,8 @@ class Quadrature(Loop):
                     met = stopping.is_met(self._confirm(display)) and (
                         stopped_early or self._is_tested(stopping)
                     )
-                    self._state = replace(self._state, stop_reason="tolerance" if met else "budget")
+                    reason = "exhausted" if self._state.exhausted else "tolerance" if met else "budget"
+                    self._state = replace(self._state, stop_reason=reason)
                 return self._report(stopping)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,5 +1,6 @@
 """Everything that a run knows, as one immutable value."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmbq.design.history import Step
+from pmbq.design.sequence import room
 from pmbq.evidence.coordinates import JointSpecification
 from pmbq.evidence.study import EvidenceStudy
 from pmbq.fit.posterior import Posterior
@@ -68,6 +70,21 @@ class State:
         if self.specification.noise is None and len(self.data):
             return np.median(self.data.noise, axis=0)
         return self.specification.known_noise
+
+    @property
+    def noisy(self) -> bool:
+        return self.specification.is_noisy(self.data) or any((self.noise_by_output or {}).values())
+
+    @property
+    def room(self) -> float:
+        """How many more nodes there are. Draws and discrete values run out, unless they may repeat."""
+        if self.noisy:
+            return math.inf
+        return room(self.specification.measure, np.vstack([self.data.nodes, self.avoided]))
+
+    @property
+    def exhausted(self) -> bool:
+        return not (len(self.pending) or self.room)
 
     @property
     def study(self) -> Study:

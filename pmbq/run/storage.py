@@ -57,6 +57,7 @@ def write(path: Path, state: State) -> None:
         "failed": np.reshape(state.failed, (-1, state.pending.shape[1])),
         "history": np.array(steps, float).reshape(-1, len(Step._fields), *state.data.values.shape[1:]),
         **grouped("memory", state.memory),
+        **grouped("samples", state.specification.measure.to_arrays()),
     }
     if isinstance(state.answer, Answers) and isinstance(state.posterior, tuple):
         fits = [fit if own else None for fit, own in zip(state.posterior, modelled(state.data), strict=True)]
@@ -152,7 +153,7 @@ def _state(arrays: Arrays, settings: Settings) -> State:
     question = question_from_dict(settings.get("target"))
     kind = JointSpecification if settings["kind"] == "evidence" else Specification
     state = State(
-        kind.from_dicts(settings["measure"], settings["model"]),
+        kind.from_dicts(settings["measure"] | {"draws": ungrouped("samples", arrays)}, settings["model"]),
         settings["acquisition"],
         settings["seed"],
         Data(arrays["X"], arrays["y"], arrays["noise"], outputs=Outputs.from_json(settings.get("outputs"))),

@@ -37,7 +37,8 @@ _SMALL_SHARE = 0.2  # of the answer's sd: a Monte Carlo error that is not worth 
 # as much besides as this many nodes do. A rough estimate, from fewer draws, gets far less.
 _MOST_WORK, _OVERHEAD = 1.2e9, 60
 _SMOOTHING = 0.5  # each path's component has this share of the sd of its draw's paths
-_CLEAR = 3.0  # such sds from a bound
+_LIKELY_STEP = 0.0125  # a share of the paths: half of what a 95% interval leaves on one side
+_CLEAR = 3.0  # a component's sds from a bound
 _EPSILON, _TINY = np.finfo(float).eps, np.finfo(float).tiny
 _ROUNDING = 8 * _EPSILON
 
@@ -80,7 +81,8 @@ class ByPaths:
             belief = _Belief.at(surrogate, sample.points)
             return self.question.margin(belief.f, sample), belief.sd
 
-        seeking = self.question.may_be_rare and towards_event(margins, len(self.population.axes), rng)
+        rare = self.question.may_be_rare and self.population.atoms is None
+        seeking = rare and towards_event(margins, len(self.population.axes), rng)
         return seeking or Proposal.wide(self.population.normal)
 
     def _sample(self, proposal: Proposal, size: int, rng: np.random.Generator) -> Sample:
@@ -176,6 +178,9 @@ class ByPaths:
             return self.question.statistic(reference.central(sample.points), sample)[0], len(sample.points)
 
         size = _POINTS
+        if (atoms := self.population.atoms) is not None and type(self.question).sample is Question.sample:
+            whole = replicate((len(atoms), rng))[0]
+            return whole, np.zeros_like(whole)
         while True:
             jobs = [(size, each) for each in rng.spawn(_REPLICATES)]
             values, points = map(
@@ -206,12 +211,17 @@ class ByPaths:
         # An answer of exactly 0 still needs an sd, in the units that it has.
         size = np.abs(means).max() or self.leverage(surrogate) * surrogate.problem.scale
         floor = max(_ROUNDING * size, self.question.resolution, _TINY)
+        if self.population.atoms is not None:
+            # A probability over atoms moves in steps. The interval must not end just short of a likely one.
+            away = np.abs(values - np.quantile(values, 0.5, method="lower"))
+            if (away > floor).mean() > _LIKELY_STEP:
+                floor = max(floor, away[away > floor].min() / 2)
         sources = {
             "monte_carlo": float(np.hypot(error, between / len(values) ** 0.5)),
             "hyperparameters": between,
         }
         sds = np.hypot(np.hypot(widths, breaks), np.hypot(error, floor))
-        return Answer(means.ravel(), sds.ravel(), not surrogate.problem.featureless, "", sources, bounds)
+        return Answer(means.ravel(), sds.ravel(), surrogate.problem.informed, "", sources, bounds)
 
 
 def _sd(values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from pmbq.gp.functionals import Expectation, ProductRules
 from pmbq.gp.sharing import across_cores
 from pmbq.gp.warps import LINEAR, Link
 from pmbq.surrogate import Surrogate
+from pmbq.targets.sums import AtomSum
 from pmbq.targets.target import Answer
 
 _WARPING = ("warp", "stretch_low", "stretch_high", "skew", "break_focus", "break_jump")
@@ -16,22 +17,31 @@ _WARPING = ("warp", "stretch_low", "stretch_high", "skew", "break_focus", "break
 
 class Integral:
     def answer(self, surrogate: Surrogate, rng: np.random.Generator) -> Answer:
-        problem, warped, count = surrogate.problem, _is_warped(surrogate), len(surrogate)
-        means, sds = np.empty((2, count))
+        problem, count = surrogate.problem, len(surrogate)
+        means, sds = self._moments(surrogate, rng)
+        if (lost := ~np.isfinite(means + sds)).any() and not lost.all():  # an exponent overflowed
+            widest = np.where(lost, 0, sds).argmax()
+            means[lost], sds[lost] = means[widest], sds[widest]
+        # Evenly spread, so that a rare break gets its share of the draws.
+        beyond = surrogate.unexplored.integral_variance((rng.permutation(count) + 0.5) / count)
+        return Answer(*problem.integral(means, sds, beyond), informed=problem.informed)
+
+    def _moments(self, surrogate: Surrogate, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        problem, warped = surrogate.problem, _is_warped(surrogate)
+        if (atoms := problem.specification.measure.atoms) is not None:
+            return AtomSum(surrogate, atoms).moments()
+        means, sds = np.empty((2, len(surrogate)))
         if warped.any():
             means[warped], sds[warped] = np.array(_by_rule(surrogate.take(warped), lambda each: each[:2])).T
         if not warped.all():
             summary = self.linearised(surrogate.take(~warped), rng).summarise()
             means[~warped] = problem.shift + problem.scale * summary.mean
             sds[~warped] = problem.scale * np.sqrt(summary.variance)
-        if (lost := ~np.isfinite(means + sds)).any() and not lost.all():  # an exponent overflowed
-            widest = np.where(lost, 0, sds).argmax()
-            means[lost], sds[lost] = means[widest], sds[widest]
-        # Evenly spread, so that a rare break gets its share of the draws.
-        beyond = surrogate.unexplored.integral_variance((rng.permutation(count) + 0.5) / count)
-        return Answer(*problem.integral(means, sds, beyond), informed=not problem.featureless)
+        return means, sds
 
     def linearised(self, surrogate: Surrogate, rng: np.random.Generator) -> Surrogate:
+        if (atoms := surrogate.problem.specification.measure.atoms) is not None:
+            return surrogate.asked(AtomSum(surrogate, atoms).linearised())
         if _is_warped(surrogate).any():
             return surrogate.asked(
                 ProductRules(_by_rule(surrogate, lambda each: each), surrogate.problem.scale)
@@ -41,13 +51,15 @@ class Integral:
 
 def _is_warped(surrogate: Surrogate) -> np.ndarray:
     """Which draws have no closed form."""
-    return np.column_stack([surrogate.draws[name] for name in _WARPING]).any(1)
+    discrete = surrogate.problem.specification.measure.discrete.any()
+    return np.column_stack([surrogate.draws[name] for name in _WARPING]).any(1) | discrete
 
 
 def _by_rule[T](surrogate: Surrogate, keep: Callable[[rules.Linearised], T]) -> list[T]:
-    data = surrogate.problem.observations
+    data, discrete = surrogate.problem.observations, surrogate.problem.specification.measure.discrete_rules
     rule = {
-        linear: rules.Rule.for_nodes(data.nodes, data.normal > 0, linear=linear) for linear in (False, True)
+        linear: rules.Rule.for_nodes(data.nodes, data.normal > 0, discrete, linear=linear)
+        for linear in (False, True)
     }
 
     def integrate(row: tuple) -> T:

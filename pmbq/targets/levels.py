@@ -19,6 +19,7 @@ _AREA = 1.61  # under √(Φ(1 − Φ))
 # A quantile is the mean over a window of levels, as a share of its tail. Few points need a wide one.
 _WINDOW, _COARSE_WINDOW, _WIDEST_WINDOW = 0.002, 0.25, 0.02
 _RAREST = 1e-12  # a normal axis ends at 1e-15
+_NARROWEST = 1e-6  # of the tail: a window that takes in one discrete value, and still has digits
 _MOST_LEVELS = 1000
 
 
@@ -147,25 +148,34 @@ class Quantile(Question):
     def labels(self, population: Population) -> pd.Index | None:
         return pd.Index(self.q, name="q") if isinstance(self.q, tuple) else None
 
-    def _averaged(self, f: np.ndarray, weights: np.ndarray, window: float) -> np.ndarray:
+    def _averaged(self, f: np.ndarray, sample: Sample, window: float) -> np.ndarray:
         """Each is counted from its own end, since the weights need not add up to 1."""
         tails, out = self._tails, np.empty((len(f), len(self._levels)))
         half, upper = np.minimum(window * tails, _WIDEST_WINDOW), self._levels > 0.5
+        weights = sample.weights
+        if sample.step is not None:  # a window of one draw, which lies so that this is `np.quantile`
+            half = np.maximum(sample.step / 2, _NARROWEST * tails)
+            tails = tails * (1 - sample.step) + sample.step / 2
         for row, order in enumerate(f.argsort(1)):
             middle = f[row, order[len(order) // 2]]
             for side, ranked in (~upper, order), (upper, order[::-1]):
                 if side.any():
                     mass = np.append(0.0, weights[ranked].cumsum())
                     area = np.append(0.0, (weights[ranked] * (f[row, ranked] - middle)).cumsum())
-                    low, high = np.interp([(tails - half)[side], (tails + half)[side]], mass, area)
-                    out[row, side] = middle + (high - low) / (2 * half[side])
+                    ends = np.array([(tails - half)[side], (tails + half)[side]])
+                    low, high = np.interp(ends, mass, area)
+                    # The mean lies between the values at the window's ends, whatever the rounding.
+                    at_ends = f[row, ranked[np.searchsorted(mass[1:-1], ends)]]
+                    out[row, side] = np.clip(
+                        middle + (high - low) / (2 * half[side]), *np.sort(at_ends, axis=0)
+                    )
         return out
 
     def statistic(self, f: np.ndarray, sample: Sample) -> np.ndarray:
-        return self._averaged(f, sample.weights, _WINDOW)
+        return self._averaged(f, sample, _WINDOW)
 
     def coarse_statistic(self, f: np.ndarray, sample: Sample) -> np.ndarray:
-        return self._averaged(f, sample.weights, _COARSE_WINDOW)
+        return self._averaged(f, sample, _COARSE_WINDOW)
 
     def influence(
         self, f: np.ndarray, sd: np.ndarray, sample: Sample, rng: np.random.Generator

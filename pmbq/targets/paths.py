@@ -29,7 +29,14 @@ class Paths:
 
     def central(self, points: np.ndarray) -> np.ndarray:
         """The path on which g is its posterior mean."""
-        return self.surrogate.link.value(self._process.mean(points)[None])
+        return self._pinned(self.surrogate.link.value(self._process.mean(points)[None]), points)
+
+    def _pinned(self, f: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """With f's own value at each node, where a node can have mass."""
+        if not self.surrogate.problem.specification.measure.countable:
+            return f
+        known = self.surrogate.problem.known_at(points)
+        return np.where(np.isnan(known), f, known)
 
     def _believed(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """As in the integral, without what an exponent gains by extrapolation alone."""
@@ -55,7 +62,7 @@ class Paths:
         errors += nugget * rng.standard_normal((pairs, patches))[:, patch % patches]
         errors *= damping(surrogate, variance + nugget**2)
         link = replace(surrogate, draws=draws.replace(nugget=0 * nugget)).link  # or it would count twice
-        return link.value(self._believed(mean, variance) + np.vstack([errors, -errors]))
+        return self._pinned(link.value(self._believed(mean, variance) + np.vstack([errors, -errors])), points)
 
 
 def damping(surrogate: Surrogate, variance: np.ndarray) -> np.ndarray:

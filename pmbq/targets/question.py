@@ -15,6 +15,8 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     weights: np.ndarray
+    # If the population takes only certain values: the weight of a draw, or 0 for a discrete distribution.
+    step: float | None = None
 
 
 class Question(ABC):
@@ -49,6 +51,10 @@ class Question(ABC):
     def sample(
         self, population: Population, proposal: Proposal, size: int, rng: np.random.Generator
     ) -> Sample:
+        if (atoms := population.atoms) is not None:
+            rows, weights = atoms.sample(size, rng)
+            step = population.draws.typical_weight if population.draws else 0.0
+            return Sample(atoms.points[rows], weights / weights.sum(), step)
         z, weights = proposal.draw(size, rng)
         return Sample(population.place(z), weights)
 

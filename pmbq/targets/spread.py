@@ -60,6 +60,11 @@ class Sobol(Question):
         return f"{'Total' if self.order == 'total' else 'First-order'} Sobol indices"
 
     def labels(self, population: Population) -> pd.Index:
+        if population.drawn_jointly:
+            raise ValueError(
+                "Sobol indices need independent inputs, and the columns of a table of draws depend on each "
+                "other. For the indices of independent ones, ask `result.under({name: distribution, ...})`."
+            )
         if population.correlated:
             raise ValueError(
                 "Sobol indices need independent inputs, and these are correlated. For the indices with the "

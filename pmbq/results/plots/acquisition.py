@@ -11,6 +11,7 @@ from scipy.stats import qmc
 from pmbq.design.acquisitions import read_acquisition
 from pmbq.inputs.tables import present_nodes
 from pmbq.results.plots.canvas import legend, panels, require_result, starts_row
+from pmbq.results.plots.draws import against_inputs, colour_draws, shown_draws
 from pmbq.results.plots.inputs import draw_map, grid_along, label_input, map_points, nodes_of
 from pmbq.results.result import Result
 
@@ -25,7 +26,8 @@ _ON_TOP: dict[str, Any] = {"zorder": 4, "clip_on": False}
 def plot_acquisition(result: Result, kind: str = "ivr", *, ax: Any = None) -> Any:
     """Draw an acquisition, and mark the node that maximises it.
 
-    One input gives a curve, two a map, and more a slice through that node along each.
+    One input gives a curve, two a map, and more a slice through that node along each; over draws,
+    it is shown at the draws.
     `Quadrature.ask` averages over other draws, so it may choose another peak of about the same height.
     For an evidence, the panels are slices through the highest node, and nothing is marked.
 
@@ -51,9 +53,18 @@ def draw_acquisition(result: Result, kind: str, ax: Any) -> Any:
     label = _LABELS.get(kind, kind.replace("_", " "))
     axes = panels(ax, 1 if dim == 2 else dim, sharey=True)
     worth, best = _search(result, kind)
+    draws = None if result.measure.draws is None else np.vstack([shown_draws(result), best])
+    if dim > 2 and draws is not None:
+        against_inputs(axes, result, draws, values := worth(draws), label)
+        for each, place in zip(axes, best, strict=True):
+            each.scatter(place, values[-1], **_STAR, **_ON_TOP)
+        return np.array(axes)
     if dim == 2:
-        grids, points = map_points(result, also=best)
-        nodes = draw_map(axes[0], result, grids, worth(points), label)
+        if draws is None:
+            grids, points = map_points(result, also=best)
+            nodes = draw_map(axes[0], result, grids, worth(points), label)
+        else:
+            nodes = colour_draws(axes[0], result, draws, worth(draws), label)
         star = axes[0].scatter(best[0], best[1], **_STAR, **_ON_TOP)
         legend(axes[0], [(nodes, "evaluations"), (star, "next node")])
         return axes[0]
@@ -73,6 +84,9 @@ def _search(result: Result, kind: str) -> tuple[Worth, np.ndarray]:
     def worth(nodes: np.ndarray) -> np.ndarray:
         return result.acquisition(present_nodes(measure, nodes), kind, draws=_DRAWS) / unit
 
+    if measure.draws is not None:
+        draws = shown_draws(result)
+        return worth, draws[worth(draws).argmax()]
     spread = measure.to_physical(measure.from_unit_cube(qmc.Sobol(measure.dim, rng=0).random(256)))
     # The nodes too, since all the worth may lie in a small region around them.
     candidates = np.vstack([spread, nodes_of(result)])

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from pmbq.inputs.axes import LatentAxis
+from pmbq.inputs.axes import ColumnAxis, LatentAxis
 from pmbq.inputs.tables import present_node
 from pmbq.results.plots.canvas import literal, show_all_digits
 from pmbq.results.result import Result
@@ -17,7 +17,7 @@ _MAP_POINTS = 48
 
 
 def nodes_of(result: Result) -> np.ndarray:
-    return np.asarray(result.X, dtype=float).reshape(len(result.y), -1)
+    return result._data.nodes
 
 
 def evaluate(f: Callable[..., float], result: Result, nodes: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def label_input(
     axis = getattr(ax, f"{side}axis")
     axis.set_label_text(literal(result.measure.names[index], 24 if small else 36))
     low, middle, high = grid[0], np.median(grid), grid[-1]
-    if isinstance(result.measure.axes[index], LatentAxis) and low > 0 and high > 8 * middle:
+    if isinstance(result.measure.axes[index], LatentAxis | ColumnAxis) and low > 0 and high > 8 * middle:
         ax.set(**{f"{side}scale": "log"})  # or a long tail would squeeze the bulk into a corner
         axis.set_minor_formatter(NullFormatter())
     else:

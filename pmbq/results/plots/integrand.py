@@ -18,6 +18,7 @@ from pmbq.results.plots.canvas import (
     show_all_digits,
     starts_row,
 )
+from pmbq.results.plots.draws import draw_over_draws
 from pmbq.results.plots.inputs import draw_map, evaluate, grid_along, label_input, map_points, nodes_of
 from pmbq.results.result import Result
 from pmbq.targets.averages import MainEffects
@@ -29,7 +30,8 @@ _EFFECT_VALUES = 21
 def plot_integrand(result: Result, *, truth: Callable[..., float] | None = None, ax: Any = None) -> Any:
     """Draw f: a band for one input, maps of the mean and sd for two, and main effects for more.
 
-    A main effect is f averaged over the other inputs, drawn with its 95% band. For an evidence, the
+    A main effect is f averaged over the other inputs, drawn with its 95% band. Over several columns
+    of draws, f is shown at the draws alone. For an evidence, the
     panels are slices of the log-likelihood through the highest node.
 
     Parameters
@@ -56,7 +58,7 @@ def draw_integrand(result: Result, truth: Callable[..., float] | None, ax: Any) 
     if dim == 1:
         _band(axes[0], result, truth)
         return axes[0]
-    (_maps if dim == 2 else _main_effects)(axes, result)
+    (draw_over_draws if result.measure.draws else _maps if dim == 2 else _main_effects)(axes, result)
     return np.array(axes)
 
 

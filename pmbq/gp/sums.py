@@ -1,0 +1,97 @@
+"""A weighted sum of f over given points, for one draw.
+
+Its mean is exact under any link. Its variance is to first order in the GP's error, as in `rules.py`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+
+from pmbq.gp import algebra
+from pmbq.gp._compiled import bordered
+from pmbq.gp.draws import Draw
+from pmbq.gp.kernels import Correlation
+from pmbq.gp.rules import SECOND_ORDER, doubt
+from pmbq.gp.tracing import Tensor, traced
+from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, warp_inputs
+
+_LARGEST_EXPONENT = 700.0
+
+
+class Terms(NamedTuple):
+    """At each point, in the user's units."""
+
+    mean: Tensor  # of f
+    slope: Tensor  # its mean slope by g
+    raised: Tensor  # what the GP's variance adds to the mean
+
+
+def _terms(
+    correlation: Correlation,
+    data: algebra.Observations,
+    draw: Draw,
+    link: Link,
+    points: Tensor,
+    basis: Tensor,
+) -> tuple[Terms, algebra.Solution]:
+    *_, solution = algebra.condition_on(correlation, data, draw)
+    crossed, explained = bordered.project(
+        solution.factor, solution.solved, algebra.cross(correlation, draw, data.nodes, points), basis
+    )
+    m = link.centre + link.rate * (draw["mean"] + draw["amplitude"] * crossed[0])
+    prior = correlation.diagonal(points, draw["interaction"])
+    variance = (link.rate * draw["amplitude"]) ** 2 * pt.maximum(prior - explained, 0)
+    believed = m - doubt(m - link.centre - link.rate * solution.values.max(), variance)
+    grown = pt.exp(pt.minimum(believed, _LARGEST_EXPONENT))
+    rise = grown * pt.expm1(pt.minimum(variance, MOST_LOG_VARIANCE) / 2)
+
+    def by_link(exponential: Tensor, square: Tensor, linear: Tensor) -> Tensor:
+        other = pt.switch(pt.eq(link.kind, SQUARE), square, linear)
+        return link.unit * pt.switch(pt.eq(link.kind, EXPONENTIAL), exponential, other)
+
+    raised = by_link(rise, variance, 0.0)
+    mean, slope = link.origin + by_link(grown, m * m, m) + raised, by_link(grown + rise, 2 * m, 1.0)
+    return Terms(mean, link.rate * slope, raised), solution
+
+
+@traced
+def terms(
+    correlation: Correlation,
+    data: algebra.Observations,
+    draw: Draw,
+    link: Link,
+    points: Tensor,
+    basis: Tensor,
+) -> Terms:
+    """At (axes, points); `basis` is the trend's (terms, points)."""
+    return _terms(correlation, data, draw, link, points, basis)[0]
+
+
+@traced
+def moments(
+    correlation: Correlation,
+    data: algebra.Observations,
+    draw: Draw,
+    link: Link,
+    points: Tensor,
+    basis: Tensor,
+    weights: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """The mean and sd of Σ weight·f(point), in the user's units. This costs the square of the points."""
+    at, solution = _terms(correlation, data, draw, link, points, basis)
+    gain = pt.maximum(pt.abs(weights * at.slope).sum(), np.finfo(float).tiny)
+    shares, warped = weights * at.slope / gain, warp_inputs(draw, points)
+    # The gram is one triangle, and so half the work. Its diagonal then counts twice.
+    among = correlation.gram(warped, pt.zeros_like(shares), correlation.profile, draw["interaction"])
+    prior = 2 * shares @ (among @ shares) - shares @ shares
+    column = algebra.cross(correlation, draw, data.nodes, points) @ shares
+    explained = bordered.project(
+        solution.factor, solution.solved, column[:, None], (basis @ shares)[:, None]
+    )[1]
+    # The nugget has no more independent patches than there are points.
+    few = (
+        pt.maximum(shares @ shares - 1 / data.values.shape[0], 0) * (draw["amplitude"] * draw["nugget"]) ** 2
+    )
+    variance = algebra.integral_variance(data, draw, prior, explained[0]) + few
+    return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)
