@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pmbq.design.acquisitions import Acquisition
-from pmbq.design.plan import planned_nodes
+from pmbq.design.plan import Plan
 from pmbq.design.probes import Probes
 from pmbq.design.search import next_nodes
 from pmbq.design.sequence import space_filling
@@ -17,7 +17,7 @@ from pmbq.surrogate import Surrogate
 from pmbq.targets.target import Answer, Answers, Target
 
 # Draws to average over: a plan costs far more a draw than one node does.
-_ESTIMATE_DRAWS, _ACQUISITION_DRAWS, _PLAN_DRAWS = 12, 10, 4
+_ESTIMATE_DRAWS, _ACQUISITION_DRAWS, _PLAN_DRAWS = 8, 10, 3
 _MOST_LATTICE_AXES = 2
 _UNRESOLVED = 0.1  # the typical leave-one-out error, as a share of the values' sd
 _THIN_LAYER, _UNSETTLED_SHARE = 100.0, 0.25  # a stretch, and a share of the draws
@@ -99,9 +99,14 @@ class TargetGuide:
         if left is None or self.acquisition != "ivr" or loosely or not _is_settled(surrogate):
             worth = Acquisition(self.acquisition, self.target.linearised(surrogate, rng), pending)
             return next_nodes(worth, count, rng, loosely=loosely), memory
-        worth = Acquisition("ivr", self.target.linearised(surrogate.thinned(_PLAN_DRAWS), rng), pending)
-        chosen, plan = planned_nodes(worth, memory.get("plan"), left, count, rng)
-        return chosen, memory | {"plan": plan}
+        chosen, plan = Plan.recalled(memory, pending.shape[1]).advanced(
+            lambda: Acquisition("ivr", self.target.linearised(surrogate.thinned(_PLAN_DRAWS), rng), pending),
+            len(surrogate.nodes) + len(pending),
+            left,
+            count,
+            rng,
+        )
+        return chosen, memory | plan.to_arrays()
 
     def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
         if not self.steering.problem.specification.flexible:
@@ -120,5 +125,5 @@ def _may_alias(surrogate: Surrogate) -> bool:
 
 def _is_settled(surrogate: Surrogate) -> bool:
     """Whether nodes can be planned ahead. A break or a thin layer is closed in on one node at a time."""
-    stretch = np.maximum(surrogate.draws["stretch_low"], surrogate.draws["stretch_high"])
+    stretch = np.abs([surrogate.draws[name] for name in ("stretch_low", "stretch_high", "lean")]).max(0)
     return bool((surrogate.broken | (stretch > _THIN_LAYER)).any(1).mean() < _UNSETTLED_SHARE)

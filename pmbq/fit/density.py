@@ -55,16 +55,23 @@ class _Template:
             add_likelihood(self._symbols, self.draw)
         self._compiled: tuple[Callable[..., Any], list[bool]] | None = None
         self._prior_draws: dict[int, list[np.ndarray]] = {}
+        self.prior_summaries: dict[int, np.ndarray] = {}  # the median of each of those, over a robust sd
 
     @pytensor_flags()
     def log_density(self, example: list[np.ndarray]) -> tuple[Callable[..., Any], list[bool]]:
-        """A function of (z, factor, centre, edges, *inputs): the log density, and its gradient by z.
+        """A function of (z, wanted, factor, centre, edges, *inputs): the log density, and its gradient by z.
 
         The variables lie end to end in centre + factor·z, and are cut apart at the edges. The function
-        takes only the arguments that the list marks.
+        takes only the arguments that the list marks. If `wanted` is 0 so is the gradient, at almost no cost.
         """
         if self._compiled is None:
-            z, factor, centre, edges = pt.dvector(), pt.dmatrix(), pt.dvector(), pt.lvector()
+            z, wanted, factor, centre, edges = (
+                pt.dvector(),
+                pt.dscalar(),
+                pt.dmatrix(),
+                pt.dvector(),
+                pt.lvector(),
+            )
             with interpreting():
                 terms = self.model.logp(sum=False)
             free = [self._symbols.free[each.name] for each in HYPERPARAMETERS for _ in each.variables]
@@ -73,13 +80,13 @@ class _Template:
             logp = pt.add(*(term.sum() for term in terms))
             logp = rewrite_graph(logp, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
             values, flat = self.model.value_vars, centre + (factor * z).sum(1)
-            gradient = pt.concatenate([each.ravel() for each in pt.grad(logp, values)])
+            gradient = pt.concatenate([each.ravel() for each in pt.grad(wanted * logp, values)])
             pieces = {
                 value: flat[edges[index] : edges[index + 1]] if value.ndim else flat[edges[index]]
                 for index, value in enumerate(values)
             }
             outputs = clone_replace([logp, (factor * gradient[:, None]).sum(0)], pieces)
-            inputs = [z, factor, centre, edges, *self.inputs]
+            inputs = [z, wanted, factor, centre, edges, *self.inputs]
             used = needed(inputs, outputs)
             self._compiled = jit([*compress(inputs, used)], outputs, [*compress(example, used)]), used
         return self._compiled
@@ -110,6 +117,8 @@ class _Template:
                 ]
                 drawn = pm.draw(forward, _PRIOR_DRAWS, random_seed=0, mode=INTERPRETED)
             self._prior_draws[dim] = [each.reshape(_PRIOR_DRAWS, -1) for each in drawn]
+            low, median, high = np.quantile(np.hstack(self._prior_draws[dim]), [0.16, 0.5, 0.84], axis=0)
+            self.prior_summaries[dim] = np.array([median, (high - low) / 2])
         return self._prior_draws[dim]
 
 
@@ -143,12 +152,18 @@ class Density:
         self._spread = np.eye(sum(sizes))[:, self.free]
         self.prior_draws = np.hstack(draws)[:, self.free]
         self.dim = self.prior_draws.shape[1]
+        self.prior_median, self.prior_sd = self._template.prior_summaries[len(inputs.data.normal)][
+            :, self.free
+        ]
         if self.dim:
             self._at = self.whitened(np.zeros(self.dim), np.eye(self.dim))
+            self._value_at = self._bind(self._arguments, np.zeros(self.dim), np.eye(self.dim), gradient=False)
 
-    def _bind(self, numbers: list[np.ndarray], centre: np.ndarray, factor: np.ndarray) -> LogDensity:
+    def _bind(
+        self, numbers: list[np.ndarray], centre: np.ndarray, factor: np.ndarray, *, gradient: bool = True
+    ) -> LogDensity:
         affine = as_argument(self._spread @ factor), self._spread @ centre
-        arguments = (*affine, self._edges, *numbers)
+        arguments = (as_argument(gradient), *affine, self._edges, *numbers)
         function, used = self._template.log_density([self.prior_draws[0].copy(), *arguments])
         arguments = tuple(compress(arguments, used[1:]))
 
@@ -170,12 +185,12 @@ class Density:
 
     def log_density(self, positions: np.ndarray) -> np.ndarray:
         rows = list(as_argument(positions))
-        return np.array([value for value, _ in across_cores(self._at, rows, entries=self.entries)])
+        return np.array([value for value, _ in across_cores(self._value_at, rows, entries=self.entries)])
 
     def lengthscale_scan(self, start: np.ndarray) -> np.ndarray:
         """The start, and it with all lengthscales together from far below the prior's median to above."""
         moved = np.isin(self._names, ["lengthscale_shared", "lengthscale"])[self.free]
-        scan = np.median(self.prior_draws, axis=0) + _SCAN[:, None] * self.prior_draws.std(0)
+        scan = self.prior_median + _SCAN[:, None] * self.prior_sd
         return np.vstack([start, np.where(moved, scan, start)])
 
     def widened(self, position: np.ndarray) -> np.ndarray:
@@ -184,7 +199,7 @@ class Density:
 
     def narrowed(self, widened: np.ndarray | None) -> np.ndarray:
         """This member's part of that, with the prior's median for what is missing."""
-        median = np.median(self.prior_draws, axis=0)
+        median = self.prior_median
         known = median if widened is None or len(widened) != len(self.free) else widened[self.free]
         return np.where(np.isnan(known), median, known)
 

@@ -44,14 +44,16 @@ class Mode:
     log_evidence: float
 
 
-def find_modes(density: Density, starts: Sequence[np.ndarray], rounds: int = 2) -> list[Mode]:
+def find_modes(
+    density: Density, starts: Sequence[np.ndarray], rounds: int = 2, rival: float = -np.inf
+) -> list[Mode]:
     """Climb from each start; return the distinct modes, the one with most mass first.
 
     Each round climbs in the coordinates that the last one's curvature whitens. One is enough unless
-    the data pin some directions far more tightly than others.
+    the data pin some directions far more tightly than others. A peak too low to reach the log evidence
+    `rival` is not measured.
     """
-    low, centre, high = np.quantile(density.prior_draws, [0.16, 0.5, 0.84], axis=0)
-    prior = Normal(centre, np.diag((high - low) / 2))
+    prior = Normal(density.prior_median, np.diag(density.prior_sd))
     modes: list[Mode] = []
     for start in starts:
         normal, height, step = Normal(start, _FIRST_WIDTH * prior.factor), -np.inf, _FIRST_DIFFERENCE
@@ -61,14 +63,21 @@ def find_modes(density: Density, starts: Sequence[np.ndarray], rounds: int = 2) 
                 np.abs(mode.normal.whiten(normal.centre[None])).max() < 1 for mode in modes
             ):
                 break
+            if height + prior.log_volume < rival and _is_level(density, normal):
+                modes.append(Mode(normal, min(normal.log_volume, prior.log_volume) + height))
+                break
             normal, step = _curvature(density, normal, step, prior), _DIFFERENCE
-            slope = density(normal.centre)[1] @ normal.factor
-            if height - below < _LEAST_GAIN or (slope @ slope < 1 and not _is_stiff(normal, prior)):
+            if height - below < _LEAST_GAIN or (_is_level(density, normal) and not _is_stiff(normal, prior)):
                 modes.append(Mode(normal, normal.log_volume + height))
                 break
         else:
             modes.append(Mode(normal, normal.log_volume + height))
     return sorted(modes, key=lambda mode: -mode.log_evidence)
+
+
+def _is_level(density: Density, normal: Normal) -> bool:
+    slope = density(normal.centre)[1] @ normal.factor
+    return bool(slope @ slope < 1)
 
 
 def _is_stiff(normal: Normal, prior: Normal) -> bool:

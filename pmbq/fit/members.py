@@ -16,6 +16,7 @@ from pmbq.model.problem import Problem
 from pmbq.surrogate import Surrogate
 
 _FEWEST_DRAWS = 20  # a chain, to fit a proposal to
+_TUNING_DRAWS, _BURN_IN = 12, 5  # few, since chains start at a mode and know its curvature
 
 
 class MemberFit:
@@ -23,7 +24,7 @@ class MemberFit:
 
     def __init__(self, density: Density, modes: list[Mode], log_prior: float) -> None:
         self.density, self.member, self._modes, self._log_prior = density, density.member, modes, log_prior
-        self.log_evidence_error, self._can_jump = 0.0, True
+        self.log_evidence_error, self._can_jump, self._bridged = 0.0, True, 0
         self.chains: nuts.Chains | None = None
         self.log_evidence = special.logsumexp([mode.log_evidence for mode in modes] or [-np.inf])
         self._tuning = Tuning(modes[0].normal) if modes else None
@@ -49,11 +50,17 @@ class MemberFit:
         return self.density.draws(self._modes[0].normal.colour(z))
 
     def sample(self, rng: np.random.Generator, chains: int, draws: int) -> nuts.Chains:
-        """Lengthen the chains by `draws`."""
+        """Lengthen the chains by `draws`. A single chain only steers, so it is a rough one."""
         assert self._tuning is not None
         if self.density.dim:
             starts = self._first_starts(rng, chains) if self.chains is None else self.chains.positions[:, -1]
-            more, self._tuning = nuts.sample(self.density, self._tuning, starts, draws, rng)
+            burn_in = _BURN_IN * (self.chains is None and chains > 1)
+            if burn_in:  # one chain tunes for all
+                self._tuning = nuts.sample(self.density, self._tuning, starts[:1], _TUNING_DRAWS, rng)[1]
+            more, self._tuning = nuts.sample(
+                self.density, self._tuning, starts, burn_in + draws, rng, rough=chains == 1
+            )
+            more = more.last(draws)
         else:
             more = nuts.Chains(
                 *(np.zeros((chains, draws, *rest)) for rest in ([0], [], [len(nuts.STATISTICS)]))
@@ -76,15 +83,16 @@ class MemberFit:
         if self.chains is not None and self._tuning is not None:
             if self.diverged:
                 self._tuning = self._tuning.careful()
-            self.chains = nuts.Chains(*(each[:, -1:] for each in vars(self.chains).values()))
+            self.chains, self._bridged = self.chains.last(1), 0
 
     @property
     def _is_sampled(self) -> bool:
         return self.chains is not None and self.density.dim > 0 and self.chains.length >= _FEWEST_DRAWS
 
     def estimate_evidence(self, rng: np.random.Generator) -> None:
-        """Replace Laplace's estimate by bridge sampling."""
-        if self._is_sampled and self.chains is not None:
+        """Replace Laplace's estimate by bridge sampling, and that anew once the draws have doubled."""
+        if self._is_sampled and self.chains is not None and self.chains.length >= 2 * self._bridged:
+            self._bridged = self.chains.length
             drawn = self.chains.positions, self.chains.logp
             self.log_evidence, self.log_evidence_error = bridge.log_evidence(
                 self.density, *drawn, self._modes[0].normal, rng
@@ -101,14 +109,16 @@ class MemberFit:
 
 
 def approximate(
-    problem: Problem, starts: Mapping[Member, np.ndarray | None], drawn: int = 0
+    problem: Problem, starts: Mapping[Member, np.ndarray | None], drawn: int = 0, rival: float = -np.inf
 ) -> list[MemberFit]:
-    """Laplace's approximation for each member, climbing from near its start and from `drawn` others."""
+    """Laplace's approximation for each member, climbing from near its start and from `drawn` others.
+
+    It is rough for a member whose log weight is sure to be below `rival`.
+    """
 
     def climb(density: Density) -> list[Mode]:
-        return find_modes(
-            density, starting_points(density, starts[density.member], drawn), rounds=2 + 2 * drawn
-        )
+        points = starting_points(density, starts[density.member], drawn)
+        return find_modes(density, points, 2 + 2 * drawn, rival - log_prior(problem, density.member))
 
     def fixed(density: Density) -> list[Mode]:
         draw = density.draws(np.empty((1, 0)))

@@ -14,8 +14,9 @@ from pmbq.gp.sharing import THREADS, chunks
 
 # Nodes. It is fewer than `across_cores` needs, since a chain does its own work outside the GIL.
 _PARALLEL_FROM = 40
-_TUNE = 20  # draws in which a chain tunes itself, when no earlier run has left a step size
-_MAX_DEPTH = 8  # of a trajectory's tree: it caps a draw at 255 gradients
+# The draws in which a chain tunes itself, when no earlier run has left a step size; and the depth of a
+# trajectory's tree, which caps a draw at 255 gradients, or at 15 in a rough run.
+_EFFORT, _ROUGH_EFFORT = (16, 8), (8, 4)
 _JITTER = 0.1  # whitened sds about a start that has no density, when nutpie asks for another
 STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 
@@ -28,6 +29,9 @@ class Chains:
 
     def __add__(self, later: "Chains") -> "Chains":
         return Chains(*map(np.hstack, zip(vars(self).values(), vars(later).values(), strict=True)))
+
+    def last(self, draws: int) -> "Chains":
+        return Chains(*(each[:, -draws:] for each in vars(self).values()))
 
     @property
     def length(self) -> int:
@@ -43,7 +47,13 @@ class Chains:
 
 
 def sample(
-    density: Density, tuning: Tuning, starts: np.ndarray, draws: int, rng: np.random.Generator
+    density: Density,
+    tuning: Tuning,
+    starts: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+    *,
+    rough: bool = False,
 ) -> tuple[Chains, Tuning]:
     """Run a chain from each start; return the chains, and the tuning for the next run."""
     seeds = rng.integers(2**63, size=len(starts)).tolist()
@@ -52,7 +62,9 @@ def sample(
         with ExitStack() as on_failure:  # on Ctrl-C, no chain may run on
             running = []
             for start, seed in zip(whitened[group], seeds[group], strict=True):
-                running.append(_Chain(density, tuning, start, seed, draws))
+                running.append(
+                    _Chain(density, tuning, start, seed, draws, *(_ROUGH_EFFORT if rough else _EFFORT))
+                )
                 on_failure.callback(running[-1].sampler.cancel)
             chains += [each.wait() for each in running]
             on_failure.pop_all()
@@ -66,11 +78,20 @@ def sample(
 class _Chain:
     """One chain, running in the background. nutpie takes no mass matrix, so it gets whitened coordinates."""
 
-    def __init__(self, density: Density, tuning: Tuning, start: np.ndarray, seed: int, draws: int) -> None:
+    def __init__(
+        self,
+        density: Density,
+        tuning: Tuning,
+        start: np.ndarray,
+        seed: int,
+        draws: int,
+        tune: int,
+        depth: int,
+    ) -> None:
         centre, factor = tuning.normal.centre, tuning.normal.factor
         height, slope = density.whitened(centre, factor)(np.ascontiguousarray(start))
         if tuning.step_size is None:
-            self._tune, self._unit, options = _TUNE, np.ones(density.dim), {}
+            self._tune, self._unit, options = tune, np.ones(density.dim), {}
         else:
             # nutpie's first mass matrix is the size of the first gradient. In these units, that is the
             # identity in whitened coordinates, and one step of tuning leaves it so.
@@ -102,7 +123,7 @@ class _Chain:
             tune=self._tune,
             draws=draws,
             seed=seed,
-            maxdepth=_MAX_DEPTH,
+            maxdepth=depth,
             store_gradient=True,
             progress_bar=False,
             return_raw_trace=True,

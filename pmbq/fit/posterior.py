@@ -21,11 +21,12 @@ CHAINS = 4
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.002
-_PILOT_DRAWS = 30
+_PILOT_DRAWS = 20
 _MORE_STARTS = 2  # from the prior, to find each member's other modes
 _MOST_STEPS = 150_000  # of NUTS in one attempt: a posterior this hard will not yield to the next
 # Draws a chain, and jumps a draw, in each attempt. Each builds on the one before.
-_ATTEMPTS = ((250, 0), (300, 2), (450, 2), (700, 2), (1200, 3), (2000, 3))
+_ATTEMPTS = ((200, 1), (250, 2), (320, 2), (420, 2), (560, 2), (800, 3), (1200, 3), (2000, 3))
+_WORTH_JUMPS = 0.1  # of the draws: a rarer member's are too far apart in a chain to be correlated
 
 
 class Moments(Protocol):
@@ -45,6 +46,17 @@ class Health(NamedTuple):
     ess: float
     divergences: int
     draws: int
+
+    @classmethod
+    def of(cls, draws: Draws, statistics: Draws, *more: np.ndarray) -> "Health":
+        drawn = [each for name, each in draws.items() if name not in ("kernel", "warp", "member")]
+        columns, divergences = np.column_stack([*drawn, *more]), int(statistics["diverging"].sum())
+        chains = columns[:, np.ptp(columns, axis=0) > 0].T.reshape(-1, CHAINS, draws.count // CHAINS)
+        if not len(chains):
+            return cls(1.0, float(draws.count), divergences, draws.count)
+        with np.errstate(invalid="ignore"):  # a variable with two values has no folded R-hat
+            rhat = np.nan_to_num(array_stats.rhat(chains), nan=1.0).max()
+        return cls(float(rhat), float(array_stats.ess(chains).min()), divergences, draws.count)
 
     @property
     def divergent(self) -> bool:
@@ -84,15 +96,9 @@ class Posterior[Answer: Moments]:
 
     @cached_property
     def health(self) -> Health:
-        drawn = [each for name, each in self.draws.items() if name not in ("kernel", "warp", "member")]
-        columns = np.column_stack([*drawn, self.answer.means, self.answer.sds, self.statistics["level"]])
-        chains = columns[:, np.ptp(columns, axis=0) > 0].T.reshape(-1, CHAINS, len(columns) // CHAINS)
-        divergences = int(self.statistics["diverging"].sum())
-        if not len(chains):
-            return Health(1.0, float(len(columns)), divergences, len(columns))
-        with np.errstate(invalid="ignore"):  # a variable with two values has no folded R-hat
-            rhat = np.nan_to_num(array_stats.rhat(chains), nan=1.0).max()
-        return Health(float(rhat), float(array_stats.ess(chains).min()), divergences, len(columns))
+        return Health.of(
+            self.draws, self.statistics, self.answer.means, self.answer.sds, self.statistics["level"]
+        )
 
 
 def fit_posterior[Answer: Moments](
@@ -108,27 +114,32 @@ def fit_posterior[Answer: Moments](
         fit.sample(rng, CHAINS, _PILOT_DRAWS)
         if len(fits) > 1:
             fit.estimate_evidence(rng)
-    for length, jumps in _ATTEMPTS:
+    for attempt, (length, jumps) in enumerate(_ATTEMPTS):
         members = _allot(fits, length, rng)
-        if jumps:
-            used = [fits[index] for index in np.unique(members)]
-            for fit in used:
+        for fit, share in zip(
+            fits, np.bincount(members.ravel(), minlength=len(fits)) / members.size, strict=True
+        ):
+            if share > _WORTH_JUMPS:
                 fit.jump(jumps, rng)
-                if len(used) > 1:
-                    fit.estimate_evidence(rng)
-            members = _allot(fits, length, rng)
-        draws, statistics = pool(problem, fits, members, rng)
-        weights = dict(zip((fit.member for fit in fits), member_weights(fits).tolist(), strict=True))
-        weights |= {fit.member: 0.0 for fit in tried if fit.member not in weights}
-        errors = np.array([fit.log_evidence_error for fit in fits])
-        posterior = Posterior(
-            problem, draws, statistics, weights, errors, answer(Surrogate(problem, draws), rng)
-        )
-        health = posterior.health
-        if health.good or posterior.statistics["n_steps"].sum() > _MOST_STEPS:
-            break
+            if len(fits) > 1:
+                fit.estimate_evidence(rng)
+        members = _allot(fits, length, rng)
+        # The answer is costly, so it waits until the hyperparameters have mixed.
+        draws, statistics = _gather(fits, members)
+        health = Health.of(draws, statistics)
+        last = attempt == len(_ATTEMPTS) - 1 or statistics["n_steps"].sum() > _MOST_STEPS
+        if health.good or last:
+            draws, statistics = pool(problem, fits, members, rng)
+            weights = dict(zip((fit.member for fit in fits), member_weights(fits).tolist(), strict=True))
+            weights |= {fit.member: 0.0 for fit in tried if fit.member not in weights}
+            errors = np.array([fit.log_evidence_error for fit in fits])
+            posterior = Posterior(
+                problem, draws, statistics, weights, errors, answer(Surrogate(problem, draws), rng)
+            )
+            if (health := posterior.health).good or last:
+                break
         for fit in fits:
-            if (health.divergent and fit.diverged) or (jumps and health.rhat > 1.05):
+            if (health.divergent and fit.diverged) or (attempt and health.rhat > 1.05):
                 fit.forget()
     return posterior
 
@@ -147,11 +158,9 @@ def _allot(fits: list[MemberFit], length: int, rng: np.random.Generator) -> np.n
     return members
 
 
-def pool(
-    problem: Problem, fits: list[MemberFit], members: np.ndarray, rng: np.random.Generator
-) -> tuple[Draws, Draws]:
-    """Take each draw from the next unused one in the same chain of its member."""
-    parts, slots, statistics, log_priors = [], [], [], []
+def _gather(fits: list[MemberFit], members: np.ndarray, *, priors: bool = False) -> tuple[Draws, Draws]:
+    """Take each draw, with its statistics, from the next unused one in the same chain of its member."""
+    parts, slots, statistics = [], [], []
     for index, fit in enumerate(fits):
         chain, slot = np.nonzero(members == index)
         if fit.chains is None or not len(slot):
@@ -160,19 +169,24 @@ def pool(
         positions = fit.chains.positions[chain, turn]
         parts.append(fit.density.draws(positions).replace(member=np.full(len(slot), index)))
         slots.append(chain * members.shape[1] + slot)
-        statistics.append(fit.chains.statistics[chain, turn])
-        log_priors.append(fit.density.log_prior(positions))
+        statistics.append(Draws(zip(nuts.STATISTICS, fit.chains.statistics[chain, turn].T, strict=True)))
+        if priors:
+            statistics[-1]["log_prior"] = fit.density.log_prior(positions)
     order = np.argsort(np.concatenate(slots))
-    draws = Draws.join(parts).take(order)
+    return Draws.join(parts).take(order), Draws.join(statistics).take(order)
 
+
+def pool(
+    problem: Problem, fits: list[MemberFit], members: np.ndarray, rng: np.random.Generator
+) -> tuple[Draws, Draws]:
+    """The draws of these members, completed with what was integrated out, and their statistics."""
+    draws, statistics = _gather(fits, members, priors=True)
     summary = Surrogate(problem, draws).summarise()
     factor = problem.amplitude_factor(summary, rng)
-    score, level_score = rng.standard_normal((2, len(order)))
+    score, level_score = rng.standard_normal((2, draws.count))
     level_sd = factor * np.sqrt(summary.level_variance) * problem.specification.trend.unknown
-    return draws.replace(amplitude=draws["amplitude"] * factor), Draws(
-        zip(nuts.STATISTICS, np.concatenate(statistics)[order].T, strict=True),
+    return draws.replace(amplitude=draws["amplitude"] * factor), statistics.replace(
         log_likelihood=problem.log_likelihood(draws, summary),
-        log_prior=np.concatenate(log_priors)[order],
         level=summary.level + level_sd * level_score,
         score=score,
     )

@@ -10,7 +10,7 @@ import numpy as np
 from pmbq.fit.breaks import likeliest_breaks
 from pmbq.fit.members import MemberFit, approximate, member_weights
 from pmbq.gp.kernels import Matern52
-from pmbq.model.members import Member, scalings
+from pmbq.model.members import BOTH_ENDS, ONE_END, Member, scalings
 from pmbq.model.problem import Problem
 
 # Nats. A member this far behind the best is not worth a NUTS run; the approximation may be off by one or two.
@@ -40,7 +40,8 @@ class _Search:
             for each in members
             if each not in self.fits
         }
-        self.fits |= {fit.member: fit for fit in approximate(self._problem, new)}
+        rival = max((fit.log_weight for fit in self.fits.values()), default=-np.inf) - 2 * _NEGLIGIBLE
+        self.fits |= {fit.member: fit for fit in approximate(self._problem, new, rival=rival)}
         return bool(new)
 
     def climb(self, start: Member) -> None:
@@ -109,6 +110,8 @@ class _Search:
         if remembered is not None and remembered[1:3] in self._scalings and remembered.breaks:
             self.recall(remembered)
         self.cross()
+        if (best := self.best()).member.stretched == ONE_END and not self._problem.observations.normal.all():
+            self.add([best.member._replace(stretched=BOTH_ENDS)], best)
         if self._drawn:
             starts = {fit.member: fit.mode for fit in plausible(self.fits.values())}
             self.fits |= {fit.member: fit for fit in approximate(self._problem, starts, self._drawn)}

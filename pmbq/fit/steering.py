@@ -20,11 +20,11 @@ from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
 from pmbq.surrogate import Surrogate
 
-_DRAWS = 48
-_MOST_MEMBERS = 5  # each must tune a chain of its own
+_DRAWS = 28
+_MOST_MEMBERS = 4  # each must tune a chain of its own
 # NUTS runs again when the data have grown by the first factor and the effective number of draws
 # is below the second.
-_STALE = ((1.04, 2.5), (1.12, 10.0), (1.35, np.inf))
+_STALE = ((1.04, 1.8), (1.15, 5.0), (1.4, np.inf))
 
 
 class Particles(NamedTuple):

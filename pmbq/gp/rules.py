@@ -110,7 +110,7 @@ def integrate(
     constant = data.basis[-1, 0]  # 1, or 0 if the mean is stated
     level = link.centre + link.rate * draw["mean"] + amplitude * solved[-1, 0] * constant
     scalars = pt.stack([gamma, level, link.kind, rule.atoms, _LEAST_ROOT * amplitude])
-    weights, atoms, (volume, slope, ratio), totals = _unpacked(
+    weights, atoms, to_atoms, to_nodes, (volume, slope, ratio, to_rule), totals = _unpacked(
         rules.linearise(
             points,
             shape,
@@ -126,7 +126,6 @@ def integrate(
     )
 
     # ψ is convex, so the GP's variance raises the mean, and with it the slope of an exponential.
-    to_atoms = correlation.cross(nodes, atoms, profile, gamma)
     explained = bordered.project(factor, solved, to_atoms, constant * pt.ones_like(volume)[None])[1]
     local = amplitude**2 * pt.maximum(1 - explained, 0)
     exponential, log_gain = pt.eq(link.kind, EXPONENTIAL), totals[0]
@@ -138,10 +137,9 @@ def integrate(
     raised = volume * (rise + pt.eq(link.kind, SQUARE) * local / gain)
     rest = volume * (slope + rise - ratio)
 
-    prior = rules.prior_variance(grid, weights, profile, gamma)[0]
-    to_rule = rules.kernel_mean(grid, weights, atoms, profile, gamma)
-    among = (correlation.cross(atoms, atoms, profile, gamma) * rest).sum(1)
-    column = rules.kernel_mean(grid, weights, nodes, profile, gamma) + (to_atoms * rest).sum(1)
+    # A gram is one triangle, so it counts twice, but for its diagonal.
+    among = 2 * (correlation.gram(atoms, pt.zeros_like(rest), profile, gamma) * rest).sum(1) - rest
+    prior, column = totals[3], to_nodes + (to_atoms * rest).sum(1)
     explained = bordered.project(factor, solved, column[:, None], (constant * (1 + rest.sum()))[None, None])[
         1
     ][0]
@@ -163,6 +161,6 @@ def _merged(chosen: Tensor, *both: tuple[Tensor, Tensor]) -> tuple[Tensor, Tenso
     return points, weights
 
 
-def _unpacked(outputs: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
-    weights, atoms, at_atoms, totals = outputs
-    return weights, atoms, [at_atoms[row] for row in range(3)], totals
+def _unpacked(outputs: list[Tensor]) -> tuple[Tensor, ...]:
+    *whole, at_atoms, totals = outputs
+    return *whole, [at_atoms[row] for row in range(4)], totals

@@ -4,9 +4,10 @@ Along each axis, in lengthscales, the GP sees
 
     u(x) = w(x) / lengthscale + focus·asinh((x − place) / width) + jump·[x > place]
 
-On [0, 1], w ∝ log(1 + low·x) − log(1 + high·(1 − x)), which opens up a layer at either end. On a normal axis,
-w = (exp(skew·x) − 1) / skew. Both have slope 1 in the middle. The other two terms are a break: the first
-opens up a kink or a peak as w does an end, and the second parts the two sides of a jump.
+On [0, 1], w ∝ log(1 + low·x) − log(1 + high·(1 − x)), which opens up a layer at either end; a lean adds to
+low if it is positive, and else to high. On a normal axis, w = (exp(skew·x) − 1) / skew. Both have slope 1 in
+the middle. The other two terms are a break: the first opens up a kink or a peak as w does an end, and the
+second parts the two sides of a jump.
 """
 
 from typing import NamedTuple
@@ -36,7 +37,10 @@ _SD_PER_RANGE = 0.3  # of typical values, so that curved ones keep an sd near 1
 
 
 def shape_of(draw: Draw) -> Tensor:
-    return pt.stack([draw[name] for name in SHAPE])
+    ends = {"stretch_low": draw["lean"], "stretch_high": -draw["lean"]}
+    return pt.stack(
+        [draw[name] + pt.maximum(ends[name], 0) if name in ends else draw[name] for name in SHAPE]
+    )
 
 
 def warp_inputs(draw: Draw, points: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 from pmbq.gp.draws import Arrays, Draws
 from pmbq.gp.kernels import Brownian, Kernel
 from pmbq.gp.tracing import Tensor
-from pmbq.model.members import Member
+from pmbq.model.members import BOTH_ENDS, ONE_END, Member
 from pmbq.model.problem import Problem, typical_lengthscale
 
 
@@ -83,7 +83,7 @@ def _stretch(name: str, end: str) -> Hyperparameter:
         name,
         f"the log of the stretch at each interval's {end} end, T(1.4 × {{}}) − 0.5",
         _normal(f"{name}_raw", by_axis=True),
-        is_free=lambda problem, member: member.stretched & (problem.observations.normal == 0),
+        is_free=lambda problem, member: (member.stretched == BOTH_ENDS) & (problem.observations.normal == 0),
         neutral=0.0,
         value=lambda axes, raw: pt.exp(-0.5 + _long_tailed(raw, 1.4)),
     )
@@ -108,7 +108,7 @@ HYPERPARAMETERS = (
         "each lengthscale, 0.4√d (times 4 on a normal axis) × a shared {} × its own {}",
         (
             Variable("lengthscale_shared", partial(pm.LogNormal, mu=0.0, sigma=1.0)),
-            Variable("lengthscale_by_axis", partial(pm.LogNormal, mu=0.0, sigma=0.7), by_axis=True),
+            Variable("lengthscale_by_axis", partial(pm.LogNormal, mu=0.0, sigma=1.0), by_axis=True),
         ),
         is_free=lambda problem, member: (
             not isinstance(problem.specification.kernels[member.kernel], Brownian)
@@ -129,7 +129,8 @@ HYPERPARAMETERS = (
     Hyperparameter(
         "nugget",
         "the nugget, {}",
-        (Variable("nugget", partial(pm.LogNormal, mu=-10.0, sigma=3.0)),),
+        # Data only bound it from above. A wide prior leaves a like share near that bound, wherever it is.
+        (Variable("nugget", partial(pm.LogNormal, mu=-11.5, sigma=4.5)),),
         is_free=lambda problem, member: problem.specification.flexible,
         neutral=0.0,
     ),
@@ -181,10 +182,18 @@ HYPERPARAMETERS = (
     _stretch("stretch_low", "lower"),
     _stretch("stretch_high", "upper"),
     Hyperparameter(
+        "lean",
+        "the stretch at each interval's lower end or, if negative, at its upper end, sinh(1.8 × {}) / 2",
+        _normal("lean_raw", by_axis=True),
+        is_free=lambda problem, member: (member.stretched == ONE_END) & (problem.observations.normal == 0),
+        neutral=0.0,
+        value=lambda axes, raw: pt.sinh(1.8 * raw) / 2,
+    ),
+    Hyperparameter(
         "skew",
         "the exponential skew of each normal axis, {}",
         _normal("skew", sigma=0.25, by_axis=True),
-        is_free=lambda problem, member: member.stretched & (problem.observations.normal > 0),
+        is_free=lambda problem, member: (member.stretched > 0) & (problem.observations.normal > 0),
         neutral=0.0,
     ),
     Hyperparameter(

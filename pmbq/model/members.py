@@ -9,6 +9,10 @@ from pmbq.model.problem import Problem
 
 # The prior probability that f has a break of each kind, on an axis and at a place drawn from the measure.
 BREAK_CHANCE = {"jump": 0.2, "kink": 0.1}
+ONE_END, BOTH_ENDS = 1, 2
+# With more axes, one end of each is the rule. Data pin only the difference between two ends' stretches, in a
+# bent ridge that NUTS is slow in, so both are then on offer only at these odds.
+_MOST_AXES_FOR_BOTH_ENDS, _BOTH_ENDS_ODDS = 2, 0.002
 
 
 class Break(NamedTuple):
@@ -23,7 +27,7 @@ class Break(NamedTuple):
 class Member(NamedTuple):
     kernel: int  # among the specification's
     warp: str = "none"  # of the values
-    stretched: bool = False  # whether the inputs are warped
+    stretched: int = 0  # how many ends of each interval; unless it is 0, normal axes are warped too
     breaks: tuple[Break, ...] = ()
 
     @classmethod
@@ -36,15 +40,19 @@ class Member(NamedTuple):
         return self == Member(self.kernel)
 
 
-def scalings(problem: Problem) -> list[tuple[str, bool]]:
+def usual_stretch(dim: int) -> int:
+    return BOTH_ENDS if dim <= _MOST_AXES_FOR_BOTH_ENDS else ONE_END
+
+
+def scalings(problem: Problem) -> list[tuple[str, int]]:
     """Each pairing of a warp of the values with a warp of the inputs or none. All are equally likely.
 
     The fixed warps are limits of the inferred ones. They are members too because data can pin an inferred
     warp to them, as a polynomial's or a power law's do: a funnel that NUTS would spend minutes in.
     """
-    flexible = problem.has_breaks
-    pairs = [(warp, stretched) for warp in problem.warps for stretched in (False, True)[: 1 + flexible]]
-    return [pair for pair in pairs if pair != ("curved", False)]
+    stretches = (0, usual_stretch(problem.specification.measure.dim))[: 1 + problem.has_breaks]
+    pairs = [(warp, stretched) for warp in problem.warps for stretched in stretches]
+    return [pair for pair in pairs if pair != ("curved", 0)]
 
 
 def mass_below(problem: Problem, axis: int, places: Any) -> np.ndarray:
@@ -58,4 +66,5 @@ def log_prior(problem: Problem, member: Member) -> float:
         BREAK_CHANCE[kind] / whole / dim * np.ptp(mass_below(problem, axis, [low, high]))
         for kind, axis, low, high in member.breaks
     ]
+    odds += [_BOTH_ENDS_ODDS] * (member.stretched > usual_stretch(dim))
     return float(np.log(np.maximum(odds, 1e-300)).sum())

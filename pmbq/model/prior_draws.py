@@ -12,7 +12,7 @@ from pmbq.gp.runtime import one_blas_thread, require_draws
 from pmbq.inputs.data import Data
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
 from pmbq.inputs.tables import MAX_NODES
-from pmbq.model.members import BREAK_CHANCE, Break, Member
+from pmbq.model.members import BREAK_CHANCE, Break, Member, usual_stretch
 from pmbq.model.problem import Problem
 from pmbq.model.pymc_model import add_process
 from pmbq.model.specification import Specification
@@ -54,7 +54,9 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
         Break(kind, axis, 0.0, 1.0) for kind in BREAK_CHANCE for axis in range(measure.dim * flexible)
     )
     with interpreting(), pm.Model(model=None):
-        symbols = add_process(problem, Member(kernel, "none", flexible, breaks), likelihood=False)
+        symbols = add_process(
+            problem, Member(kernel, "none", flexible * usual_stretch(measure.dim), breaks), likelihood=False
+        )
         # PyMC drops the axis of draws when there is only one.
         columns = pm.draw(list(symbols.values()), count + 1, random_seed=rng, mode=INTERPRETED)
     draws = Draws(zip(symbols, columns, strict=True)).take(slice(count))
@@ -66,7 +68,7 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
         [*BREAK_CHANCE, ""], (count, 1), p=[*BREAK_CHANCE.values(), 1 - sum(BREAK_CHANCE.values())]
     )
     return draws.replace(
-        **{name: draws[name] * stretched for name in ("stretch_low", "stretch_high", "skew")},
+        **{name: draws[name] * stretched for name in ("stretch_low", "stretch_high", "lean", "skew")},
         break_place=measure.from_unit_cube(draws["break_place"]),
         break_jump=draws["break_jump"] * axis * (kind == "jump"),
         break_focus=draws["break_focus"] * axis * (kind == "kink"),

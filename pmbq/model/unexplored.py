@@ -14,6 +14,7 @@ from pmbq.model.members import BREAK_CHANCE
 from pmbq.model.problem import Problem
 
 _STEP_SDS = 4.0  # of f: a departure is often far larger than what was seen, or it would not have been missed
+_NUDGE = 1e-7  # the step of a finite difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,13 @@ class Unexplored:
         return self.density * (self.step[..., None] ** 2 * (self.mass[..., None] - self._passed(points))).sum(
             (0, 1)
         )
+
+    def left_by(self, points: np.ndarray) -> tuple[float, np.ndarray]:
+        """What the break adds to the variance of f's mean once (points, axes) are nodes, and its slope."""
+        left, nudged = self._passed(points), self._passed(points + _NUDGE)
+        outermost, share = left.argmin(2)[..., None], self.density * self.step[..., None] ** 2 / 3
+        slopes = share * (nudged**3 - left**3) / _NUDGE * (outermost == np.arange(len(points)))
+        return float((share * left.min(2, keepdims=True) ** 3).sum()), slopes.sum(0).T
 
     def reduction(self, points: np.ndarray) -> np.ndarray:
         """What an evaluation would take from the variance of f's mean: it finds any break that it passes."""

@@ -112,6 +112,9 @@ def _forms_pullback(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The cotangent of M is by_determinant·M⁻¹ − solved·by_forms·solved′: one inverse, and a low rank."""
     (terms, nodes), (size, count), weight = border.shape, solved.shape, by_determinant[0]
+    by_gram, by_border, by_top = np.zeros((nodes, nodes)), np.zeros((terms, nodes)), np.zeros((nodes, count))
+    if not (weight or by_forms[0, 0] or count > 1):  # only the value is wanted
+        return by_gram, by_border, by_top
     # M⁻¹ is gram⁻¹, padded with zeros, less the outer products of the last columns of L′⁻¹.
     rank = count + terms
     columns, weighted = np.zeros((size, rank)), np.zeros((size, rank))
@@ -126,7 +129,6 @@ def _forms_pullback(
         for a in range(count, rank):
             weighted[row, a] = 2 * weight * columns[row, a]
 
-    by_gram, by_border, by_top = np.empty((nodes, nodes)), np.zeros((terms, nodes)), np.empty((nodes, count))
     _place(weighted, by_top)
     _place(lower, by_gram)
     potri(UPPER, nodes, by_gram, nodes, np.zeros(1, np.int32))

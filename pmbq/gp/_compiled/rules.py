@@ -79,23 +79,31 @@ def _kernel_mean(
 ) -> np.ndarray:
     out, row = np.ones(points.shape[1]), np.empty(grid.shape[1])
     for axis in range(len(grid)):
+        # Finite differences repeat each coordinate many times, so the last two are remembered.
+        last = before = (np.nan, 0.0)
         for i in range(len(out)):
-            factors_from(points[axis, i], grid[axis], profile, gamma.item(), row)
-            out[i] *= dot(row, weights[axis])
+            x = points[axis, i]
+            if x == before[0]:
+                last, before = before, last
+            elif x != last[0]:
+                factors_from(x, grid[axis], profile, gamma.item(), row)
+                last, before = (x, dot(row, weights[axis])), last
+            out[i] *= last[1]
     return out
 
 
 @loop
-def _prior_variance(
-    grid: np.ndarray, weights: np.ndarray, profile: np.ndarray, gamma: np.ndarray
-) -> np.ndarray:
-    out, row = np.ones(1), np.empty(grid.shape[1])
+def _on_grid(grid: np.ndarray, weights: np.ndarray, profile: np.ndarray, gamma: float) -> np.ndarray:
+    """Each axis's kernel mean at its own points, from one triangle."""
+    out, row = weights.copy(), np.empty(grid.shape[1])
     for axis in range(len(grid)):
-        total = 0.0
+        means = out[axis]
         for j in range(grid.shape[1]):
-            factors_from(grid[axis, j], grid[axis], profile, gamma.item(), row[:j])
-            total += weights[axis, j] * (weights[axis, j] + 2 * dot(row[:j], weights[axis]))
-        out[0] *= total
+            factors_from(grid[axis, j], grid[axis], profile, gamma, row[:j])
+            weight = weights[axis, j]
+            for i in range(j):
+                means[i] += weight * row[i]
+            means[j] += dot(row[:j], weights[axis])
     return out
 
 
@@ -206,7 +214,7 @@ def _linearise(
     scalars: np.ndarray,
     cube: np.ndarray,
     ranks: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     gamma, level, kind, kept = scalars[0], scalars[1], int(scalars[2]), int(scalars[3])
     (dim, size), count = grid.shape, cube.shape[1]
     table = np.empty((dim, size, nodes.shape[1]))
@@ -226,7 +234,8 @@ def _linearise(
     log_gain = centre - divergence if kind == _EXPONENTIAL else math.log(2 * plain) if kind else 0.0
 
     picked, product = _pick(cube, ranks, tilted, weights), np.empty(len(coefficients))
-    atoms, at_atoms, blocks = np.empty((dim, kept)), np.zeros((3, kept)), np.zeros(_BLOCKS)
+    atoms, at_atoms, blocks = np.empty((dim, kept)), np.ones((4, kept)), np.zeros(_BLOCKS)
+    to_atoms, on_grid = np.empty((len(product), kept)), _on_grid(grid, tilted, profile, gamma)
     for point in range(count):
         log_rho = log_ratio[0, picked[0, point]]
         row = table[0, picked[0, point]]
@@ -249,14 +258,18 @@ def _linearise(
             at_atoms[0, point], at_atoms[1, point], at_atoms[2, point] = share / kept, slope, rho
             for axis in range(dim):
                 atoms[axis, point] = grid[axis, picked[axis, point]]
+                at_atoms[3, point] *= on_grid[axis, picked[axis, point]]
+            for i in range(len(product)):
+                to_atoms[i, point] = product[i]
 
-    out = np.zeros(3)
-    out[0] = log_gain
+    out = np.zeros(4)
+    out[0], out[3] = log_gain, 1.0
     for block in blocks:
         out[1] += block / _BLOCKS
     for block in blocks:
         out[2] += (block - out[1]) ** 2 / (_BLOCKS * (_BLOCKS - 1))
     for axis in range(dim):
+        out[3] *= dot(on_grid[axis], tilted[axis])
         pole = np.inf
         for j in range(size * (shape[6, axis] > 0)):
             pole = grid[axis, j] if points[axis, j] <= shape[4, axis] else pole
@@ -268,7 +281,7 @@ def _linearise(
             jump, mass = _transition(points[axis], shape[:, axis], table[axis], tilted[axis], others)
             out[2] += (_TRANSITION * mass * (min(jump, 2.0) if kind == _EXPONENTIAL else jump)) ** 2
     out[1] += 1.0 if kind == _EXPONENTIAL else centre / 2 if kind else centre
-    return tilted, atoms, at_atoms, out
+    return tilted, atoms, to_atoms, _across(means[0], means, 0), at_atoms, out
 
 
 class _AxisRules(LoopOp):
@@ -285,23 +298,18 @@ class _KernelMean(LoopOp):
     ndims = (1,)
 
 
-class _PriorVariance(LoopOp):
-    function = _prior_variance
-    ndims = (1,)
-
-
 class _Linearise(LoopOp):
     """Integrate ψ(m), where m = level + Σ coefficient·k(node, ·), and find ψ's slope.
 
-    Returns the tilted weights; the first atoms; each one's volume, slope and ratio ρ; and the log of the
-    slope's unit, with the integral and its error variance in that unit.
+    Returns the tilted weights; the first atoms; their correlation with the nodes; the tilted rule's kernel
+    mean at the nodes; each atom's volume, slope, ratio ρ and kernel mean; and the log of the slope's unit,
+    with the integral and its error variance in that unit, and the rule's prior variance.
     """
 
     function = _linearise
-    ndims = (2, 2, 2, 1)
+    ndims = (2, 2, 2, 1, 2, 1)
 
 
 axis_rules = _AxisRules()
 kernel_mean = _KernelMean()
-prior_variance = _PriorVariance()
 linearise = _Linearise()

@@ -109,6 +109,8 @@ def _gram_pullback(
     sums, weights, by_extra = np.zeros(size), np.empty(size), np.empty(size)
     for row in range(size):
         by_extra[row] = cotangent[row, row]
+        if not dot(cotangent[row, :row], cotangent[row]):  # as when only the value is wanted
+            continue
         _gaps(nodes, row, nodes, row, by_gap)
         for j in range(row * dim):
             r = abs(by_gap[j])

@@ -28,7 +28,9 @@ def _smooth(x: float, low: float, high: float, skew: float) -> tuple[float, floa
     inside = min(max(x, 0.0), 1.0)
     at_low, at_high = 1 / (1 + low / 2), 1 / (1 + high / 2)
     norm = low * at_low + high * at_high
-    w = (math.log1p(low * inside) - math.log1p(high * (1 - inside))) / norm
+    w = (
+        (math.log1p(low * inside) if low else 0.0) - (math.log1p(high * (1 - inside)) if high else 0.0)
+    ) / norm
     by_low = (inside / (1 + low * inside) - w * at_low * at_low) / norm
     by_high = -((1 - inside) / (1 + high * (1 - inside)) + w * at_high * at_high) / norm
     return w + x - inside, by_low, by_high, 0.0
@@ -54,6 +56,8 @@ def _warp_pullback(points: np.ndarray, shape: np.ndarray, cotangent: np.ndarray)
         p, by = shape[:, axis], out[:, axis]
         for j in range(points.shape[1]):
             x, pull = points[axis, j], cotangent[axis, j]
+            if not pull:
+                continue
             w, by_low, by_high, by_skew = _smooth(x, p[1], p[2], p[3])
             scaled = pull / p[0]
             by[0] -= scaled * w / p[0]
