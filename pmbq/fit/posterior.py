@@ -22,10 +22,11 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.002
 _PILOT_DRAWS = 20
+_RETUNE_AFTER = 40  # draws a chain: the tuning changes only between runs
 _MORE_STARTS = 2  # from the prior, to find each member's other modes
 _MOST_STEPS = 150_000  # of NUTS in one attempt: a posterior this hard will not yield to the next
 # Draws a chain, and jumps a draw, in each attempt. Each builds on the one before.
-_ATTEMPTS = ((200, 1), (250, 2), (320, 2), (420, 2), (560, 2), (800, 3), (1200, 3), (2000, 3))
+_ATTEMPTS = ((200, 3), (250, 2), (320, 2), (420, 2), (560, 2), (800, 3), (1200, 3), (2000, 3))
 _WORTH_JUMPS = 0.1  # of the draws: a rarer member's are too far apart in a chain to be correlated
 
 
@@ -153,8 +154,9 @@ def _allot(fits: list[MemberFit], length: int, rng: np.random.Generator) -> np.n
     members = np.array([rng.permutation(resample(weights, length, rng)) for _ in range(CHAINS)])
     for index, fit in enumerate(fits):
         missing = (members == index).sum(1).max() - (0 if fit.chains is None else fit.chains.length)
-        if missing > 0:
-            fit.sample(rng, CHAINS, int(missing))
+        for draws in (min(missing, _RETUNE_AFTER), missing - _RETUNE_AFTER):
+            if draws > 0:
+                fit.sample(rng, CHAINS, int(draws))
     return members
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pmbq.fit.laplace import Normal
 
-_REJECTION = 0.2  # one less the acceptance that the step size aims at; 0.8 is NUTS's usual target
-_STEP_CHANGE = (0.4, 1.3)  # the least and the greatest factor on the step size after one run
+_REJECTION = 0.24  # one less the acceptance that the step size aims at; a little over NUTS's usual 0.2
+_STEP_CHANGE = (0.4, 1.7)  # the least and the greatest factor on the step size after one run
 _FULL_WEIGHT_DRAWS = 60  # fewer say little of the acceptance, and change the step size less
 _CAREFUL_STEP = 0.6  # the factor on the step size after a divergence
 
