@@ -120,7 +120,7 @@ def test_draws_that_are_shared_among_cores_keep_their_order():
     x = np.linspace(0, 1, 160)
     y = np.abs(x - 0.4) + 0.01 * np.sin(900 * x)
     drawn = pmbq.from_data(x, y, (0, 1), kernel=pmbq.Matern12(), random_seed=0).idata.posterior
-    for draw in (0, 101, 249):
+    for draw in (0, 101, -1):
         at = drawn.isel(chain=2, draw=draw, axis=0)
         scale, amplitude = float(at["lengthscale"]), float(at["amplitude"])
         gram = oracles.profile("Matern12", np.abs(x[:, None] - x) / scale)
