@@ -1,7 +1,7 @@
 """The jobs that take one call."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,6 +9,7 @@ import pymc as pm
 
 from pmbq.evidence.result import EvidenceResult
 from pmbq.inputs.cover import covering
+from pmbq.inputs.levels import Levels, read_functions, read_level
 from pmbq.inputs.measures import as_measure
 from pmbq.model.specification import split_noise
 from pmbq.results.result import Result
@@ -19,14 +20,16 @@ from pmbq.targets.question import Question
 
 
 def integrate(
-    f: Callable[..., Any],
+    f: Callable[..., Any] | Sequence[Callable[..., Any]],
     measure: Any,
-    budget: int | None = None,
+    budget: float | None = None,
     *,
+    cost: Any = None,
     rtol: Any = None,
     atol: Any = None,
     X: Any = None,
     y: Any = None,
+    level: Any = None,
     kernel: Any = None,
     mean: Any = None,
     noise: Any = None,
@@ -44,8 +47,9 @@ def integrate(
 ) -> Result:
     """Integrate `f` over `measure`, choosing each node to narrow the integral, or the `target`, most.
 
-    `X` and `y` are earlier evaluations to start from; they count towards the budget. The other
-    parameters are those of `Quadrature` and `Quadrature.run`.
+    `f` may list the levels of a solver, from the coarsest to the finest, each with its `cost`.
+    `X` and `y` are earlier evaluations to start from, at their `level` if so; they count towards the budget.
+    The other parameters are those of `Quadrature` and `Quadrature.run`.
 
     Examples
     --------
@@ -54,6 +58,9 @@ def integrate(
     """
     if (X is None) != (y is None):
         raise ValueError("Earlier evaluations need both X and y.")
+    if X is None and level is not None:
+        raise ValueError("level says which level each of X and y is from; give those too, or leave it out.")
+    read_functions(f, None if cost is None else Levels.read(cost))
     quadrature = Quadrature(
         measure,
         kernel=kernel,
@@ -61,12 +68,13 @@ def integrate(
         noise=noise,
         warp=warp,
         target=target,
+        cost=cost,
         acquisition=acquisition,
         random_seed=random_seed,
         progressbar=progressbar,
     )
     if X is not None:
-        quadrature.tell(X, y)
+        quadrature.tell(X, y, level=level)
     return quadrature.run(
         f,
         budget,
@@ -86,6 +94,8 @@ def from_data(
     y: Any,
     measure: Any,
     *,
+    level: Any = None,
+    cost: Any = None,
     kernel: Any = None,
     mean: Any = None,
     noise: Any = None,
@@ -97,20 +107,26 @@ def from_data(
 
     `noise` may also be one sd per value. If `X` is a DataFrame, `y` and `noise` may name its columns.
     Several outputs are a table with a column for each, or a list of column names.
+    `level` numbers the solver's level behind each value, from 0 for the coarsest, or names such a column. The
+    result is that of the highest, or of the last that `cost` lists.
     Nodes outside an interval, or beyond where a distribution is cut off, count too. The other parameters are
     those of `Quadrature`.
     """
     (model, sds), measure = split_noise(noise), as_measure(measure)
+    if level is not None:
+        X, level = read_level(X, level)
+        cost = Levels.among(level) if cost is None else cost
     quadrature = Quadrature(
         cover := covering(measure, X, y, sds),
         kernel=kernel,
         mean=mean,
         noise=model,
+        cost=cost,
         warp=warp,
         random_seed=random_seed,
         progressbar=progressbar,
     )
-    quadrature.tell(X, y, sds)
+    quadrature.tell(X, y, sds, level=level)
     return quadrature.result() if cover is measure or measure.draws else quadrature.result().under(measure)
 
 

@@ -156,7 +156,7 @@ class Surrogate:
 
         def fill(columns: slice) -> None:
             block = np.ascontiguousarray(points[columns].T)
-            basis, means = self.problem.specification.trend.basis(block), self._kernel_mean(block)
+            basis, means = self.problem.basis(block), self._kernel_mean(block)
             for row, (process, _, solution) in enumerate(kept):
                 out[:, row, columns] = algebra.predict(*process, solution, block, basis, means[row])
 

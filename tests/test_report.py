@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pmbq
-from pmbq.model.hyperparameters import VARIABLES
+from pmbq.model.hyperparameters import named
 from pmbq.results.digits import bracketed, plus_minus
 from tests import shown_results as shown
 
@@ -104,7 +104,7 @@ def test_methods_name_the_model_the_sampler_and_the_versions():
 
 def test_methods_read_the_priors_from_the_model(monkeypatch):
     result = shown.example()
-    nugget = next(each for each in VARIABLES if each.name == "nugget")
+    (nugget,) = named(["nugget"])[0].variables
     monkeypatch.setitem(vars(nugget), "prior", partial(pm.HalfNormal, sigma=0.25))
     assert "the nugget, HalfNormal(sigma=0.25)" in result.methods()
 

@@ -96,7 +96,7 @@ class TargetGuide:
                 problem.specification.measure, taken, count, one_sequence, noisy=True
             ), memory
         loosely = _may_alias(surrogate)
-        if left is None or self.acquisition != "ivr" or loosely or not _is_settled(surrogate):
+        if left is None or self.acquisition != "ivr" or loosely or not is_settled(surrogate):
             worth = Acquisition(self.acquisition, self.target.linearised(surrogate, rng), pending)
             return next_nodes(worth, count, rng, loosely=loosely), memory
         chosen, plan = Plan.recalled(memory, pending.shape[1]).advanced(
@@ -123,7 +123,7 @@ def _may_alias(surrogate: Surrogate) -> bool:
     return bool(np.median(np.abs(residual) / values.std(1, keepdims=True)) > _UNRESOLVED)
 
 
-def _is_settled(surrogate: Surrogate) -> bool:
+def is_settled(surrogate: Surrogate) -> bool:
     """Whether nodes can be planned ahead. A break or a thin layer is closed in on one node at a time."""
     stretch = np.abs([surrogate.draws[name] for name in ("stretch_low", "stretch_high", "lean")]).max(0)
     return bool((surrogate.broken | (stretch > _THIN_LAYER)).any(1).mean() < _UNSETTLED_SHARE)

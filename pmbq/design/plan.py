@@ -6,6 +6,7 @@ variance, averaged over draws. The most urgent are evaluated first, and the rest
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +61,12 @@ def _revised(
     # Other nodes may have taken their turns, so the least useful go.
     plan = plan[np.argsort(-worth(plan))[:left]]
     # Sliding is local. This search of the whole domain finds any gap that it has left.
-    others = Acquisition(worth.name, worth.surrogate, np.vstack([worth.pending, plan[:-1]]))
+    others = replace(worth, pending=np.vstack([worth.pending, plan[:-1]]))
     plan = snap(_slide(worth, np.vstack([plan[:-1], best_node(others, plan[-1:], rng)])))
     plan = plan[np.argsort(-worth(plan))]
     for row in np.flatnonzero(~_are_new(plan, worth.informed.nodes)):  # two can slide into one corner
         rest = np.vstack([worth.pending, np.delete(plan, row, axis=0)])
-        plan[row] = best_node(Acquisition(worth.name, worth.surrogate, rest), plan[:0], rng)
+        plan[row] = best_node(replace(worth, pending=rest), plan[:0], rng)
     return plan
 
 

@@ -39,7 +39,7 @@ def best_node(
     """
     surrogate, bounds = worth.surrogate, search_bounds(worth.surrogate)
     count, climbs = _EFFORT if len(surrogate) > 1 else _ONE_DRAW_EFFORT
-    taken = worth.informed.nodes
+    taken = worth.informed.problem.taken
     if surrogate.problem.noisy and surrogate.problem.specification.measure.countable:
         taken = worth.pending[is_new(worth.pending, surrogate.nodes)]  # f may have failed there
     points = np.vstack([suggested, candidates(surrogate, bounds, taken, count, rng)])

@@ -12,6 +12,7 @@ import pandas as pd
 from pmbq.design.history import Step
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.data import Data
+from pmbq.inputs.levels import Levels
 from pmbq.inputs.outputs import Outputs
 from pmbq.inputs.tables import MAX_NODES
 
@@ -42,22 +43,26 @@ def _is_by_output(tolerance: Any) -> bool:
 
 @dataclass
 class Stopping:
-    budget: int
+    budget: float  # in evaluations or, with levels, in cost
     rtol: Any  # this and the next: None, a number, or one for each output in a dict or a list
     atol: Any
     dim: int
     optimism: float = 1.0  # how much narrower than the last full fit the rough estimate was
     by_output: Arrays = field(default_factory=dict)  # "rtol" and "atol", once f has shown several outputs
     outputs: Outputs | None = None
+    unit: str = " evaluations"  # of the budget
 
     @classmethod
-    def read(cls, budget: Any, rtol: Any, atol: Any, dim: int) -> "Stopping":
+    def read(cls, budget: Any, rtol: Any, atol: Any, dim: int, levels: Levels | None = None) -> "Stopping":
         for name, value in (("rtol", rtol), ("atol", atol)):
             if not all(
                 isinstance(each, numbers.Real) and 0 <= float(each) < math.inf for each in _each(value)
             ):
                 raise ValueError(f"{name} is {value!r}; give a finite number of 0 or more, such as 1e-3.")
-        return cls(10 + 10 * dim if budget is None else positive_integer("budget", budget), rtol, atol, dim)
+        usual = 10 + 10 * dim
+        if levels is not None:
+            return cls(levels.read_budget(budget, usual), rtol, atol, dim, unit="")
+        return cls(usual if budget is None else positive_integer("budget", budget), rtol, atol, dim)
 
     @property
     def has_tolerance(self) -> bool:
@@ -129,6 +134,5 @@ class Stopping:
             reason += "that the model predicted well"
         elif not atol and abs(last.mean) <= _NEAR_ZERO * last.half_width:
             cure = "The answer may be 0, where no budget can meet rtol; give atol, an absolute tolerance."
-        return (
-            f"The budget of {self.budget} evaluations is spent and the tolerance is not met: {reason}. {cure}"
-        )
+        budget = f"{self.budget:g}{self.unit}"
+        return f"The budget of {budget} is spent and the tolerance is not met: {reason}. {cure}"

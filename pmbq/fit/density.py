@@ -30,13 +30,12 @@ from pmbq.gp.tracing import (
     refill,
 )
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
-from pmbq.model.hyperparameters import HYPERPARAMETERS, VARIABLES
+from pmbq.model.hyperparameters import named
 from pmbq.model.members import Member
 from pmbq.model.problem import WARPS, Problem
 from pmbq.model.pymc_model import Inputs, Layout, add_hyperparameters, add_likelihood, describe
 
 _PRIOR_DRAWS = 200
-_SAMPLED = tuple(each for each in HYPERPARAMETERS if each.variables)
 _SCAN = np.arange(-3.6, 2.5, 0.6)  # sds of the lengthscales' prior
 
 type LogDensity = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -48,10 +47,11 @@ class _Template:
     def __init__(self, inputs: Inputs, layout: Layout) -> None:
         self.inputs = placeholders([as_argument(each) for each in flatten(inputs)[0]])
         self._symbols = refill(inputs, iter(self.inputs))
+        self.sampled = tuple(each for each in named(inputs.free) if each.variables)
         with interpreting(), pm.Model(model=None, check_bounds=False) as self.model:
             # A user's prior may have one entry an axis, so it fixes their number.
             dim = len(inputs.data.normal) if layout.given else self._symbols.data.normal.shape[0]
-            self.draw = add_hyperparameters(self._symbols, layout._replace(defaults=_SAMPLED), dim)
+            self.draw = add_hyperparameters(self._symbols, layout._replace(defaults=self.sampled), dim)
             add_likelihood(self._symbols, self.draw)
         self._compiled: tuple[Callable[..., Any], list[bool]] | None = None
         self._prior_draws: dict[int, list[np.ndarray]] = {}
@@ -74,9 +74,9 @@ class _Template:
             )
             with interpreting():
                 terms = self.model.logp(sum=False)
-            free = [self._symbols.free[each.name] for each in HYPERPARAMETERS for _ in each.variables]
-            for index, (variable, mask) in enumerate(zip(VARIABLES, free, strict=True)):
-                terms[index] *= mask[0] if mask.ndim > variable.by_axis else mask
+            free = [self._symbols.free[each.name] for each in self.sampled for _ in each.variables]
+            for index, mask in enumerate(free):
+                terms[index] *= mask[0] if mask.ndim > terms[index].ndim else mask
             logp = pt.add(*(term.sum() for term in terms))
             logp = rewrite_graph(logp, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
             values, flat = self.model.value_vars, centre + (factor * z).sum(1)
@@ -108,7 +108,7 @@ class _Template:
         """Unconstrained draws of each variable, (draws, size), to start from and to scale by."""
         if (dim := len(inputs.data.normal)) not in self._prior_draws:
             with interpreting(), pm.Model(model=None) as model:
-                add_hyperparameters(as_symbols(inputs), layout._replace(defaults=_SAMPLED), dim)
+                add_hyperparameters(as_symbols(inputs), layout._replace(defaults=self.sampled), dim)
                 forward = [
                     rv
                     if (transform := model.rvs_to_transforms[rv]) is None
@@ -145,7 +145,7 @@ class Density:
         sizes = [each.shape[1] for each in draws]
         self._edges = np.cumsum([0, *sizes])
         self._names = np.repeat([rv.name for rv in self._template.model.free_RVs], sizes)
-        masks = [inputs.free[each.name].ravel() for each in _SAMPLED for _ in each.variables]
+        masks = [inputs.free[each.name].ravel() for each in self._template.sampled for _ in each.variables]
         masks += [np.ones(size) for size in sizes[len(masks) :]]  # the user's own priors
         # Which of the template's variables are free. A position holds those; the others stay at 0.
         self.free = np.concatenate([mask[:size] for mask, size in zip(masks, sizes, strict=True)]) > 0
@@ -193,6 +193,12 @@ class Density:
         scan = self.prior_median + _SCAN[:, None] * self.prior_sd
         return np.vstack([start, np.where(moved, scan, start)])
 
+    def smooth_errors(self, start: np.ndarray) -> list[np.ndarray]:
+        """With levels, the start with them far apart, but by a smooth difference: a mode of its own."""
+        names, moved = self._names[self.free], {"level_error": 0.0, "level_smoothing_shared": 3.0}
+        other = np.array([moved.get(name, each) for name, each in zip(names, start, strict=True)])
+        return [other] * ("level_smoothing_shared" in names)
+
     def widened(self, position: np.ndarray) -> np.ndarray:
         """A position in terms that all members share: NaN stands for a variable that this one lacks."""
         return np.where(self.free, self._spread @ position, np.nan)
@@ -207,8 +213,10 @@ class Density:
         if not self.dim:
             return np.zeros(len(positions))
         data = self._inputs.data
-        one = np.ones(1)
-        one_node = algebra.Observations(data.nodes[:, :1], data.normal, one, one, one[None], one, one, 0.0)
+        one, terms = np.ones(1), np.ones(len(data.precision))
+        one_node = algebra.Observations(
+            data.nodes[:, :1], data.normal, one, one, terms[:, None], terms, one, 0.0
+        )
         inputs = self._inputs._replace(data=one_node, informative=0.0)
         at = self._bind([*map(as_argument, flatten(inputs)[0])], np.zeros(self.dim), np.eye(self.dim))
         return np.array([at(position)[0] for position in as_argument(positions)])

@@ -118,6 +118,8 @@ def approximate(
 
     def climb(density: Density) -> list[Mode]:
         points = starting_points(density, starts[density.member], drawn)
+        if rival == -np.inf:  # the first member of a search, or the last look at the best ones
+            points += density.smooth_errors(points[0])
         return find_modes(density, points, 2 + 2 * drawn, rival - log_prior(problem, density.member))
 
     def fixed(density: Density) -> list[Mode]:

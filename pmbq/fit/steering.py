@@ -90,19 +90,23 @@ class Steering:
 
 
 def steer(
-    specification: Specification, data: Data, last: Particles | None, rng: np.random.Generator
+    specification: Specification,
+    data: Data,
+    last: Particles | None,
+    rng: np.random.Generator,
+    kind: type[Problem] = Problem,
 ) -> Steering:
     """Reweight the last draws for the data as they are now or, if too few would be left, sample anew."""
     if last is not None:
-        then = Problem.build(specification, data.take(slice(last.sampled_on)))
+        then = kind.build(specification, data.take(slice(last.sampled_on)))
         with np.errstate(over="ignore", invalid="ignore"):  # a new value may dwarf the earlier ones
-            now = Problem.build(specification, data, like=then).rounded()
+            now = kind.build(specification, data, like=then).rounded()
         if (now.featureless, now.integrated, now.warps) == (then.featureless, then.integrated, then.warps):
             reweighted = Steering(now, last, Surrogate(now, last.draws).summarise())
             if not reweighted.is_stale(len(data)):
                 return reweighted
 
-    problem = Problem.build(specification, data).rounded()
+    problem = kind.build(specification, data).rounded()
     fits = screen(problem, {} if last is None else last.modes)
     fixed = len(fits) == 1 and not fits[0].density.dim
     kept = plausible(fits)[:_MOST_MEMBERS]

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
+from pmbq.gp import levels
 from pmbq.gp._compiled import bordered
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
@@ -86,16 +87,43 @@ def white_variance(data: Observations, draw: Draw, points: Tensor) -> Tensor:
     )
 
 
+def _among(
+    correlation: Correlation,
+    data: Observations,
+    draw: Draw,
+    g: Tensor,
+    slope: Tensor,
+    coupling: Tensor = None,
+) -> tuple[Tensor, Tensor]:
+    """The correlation among the values, and what they show of g."""
+    extra = (white_variance(data, draw, data.nodes) + data.noise_variance * slope**2) / draw["amplitude"] ** 2
+    if coupling is not None:
+        extra, g = extra / coupling**2, g / coupling
+    return correlation.gram(warp_inputs(draw, data.nodes), extra, correlation.profile, draw["interaction"]), g
+
+
+def _among_levels(
+    correlation: Correlation, data: Observations, draw: Draw, g: Tensor, slope: Tensor
+) -> tuple[Tensor, Tensor]:
+    own = levels.Coarseness.of(draw, data.basis)
+    gram, seen = _among(correlation, data, draw | {"nugget": own.nugget}, g, slope, own.coupling)
+    nodes = levels.error_inputs(draw, warp_inputs(draw, data.nodes))
+    jitter = pt.full_like(data.values, _JITTER_PER_NODE * data.values.shape[0])
+    errors = correlation.gram(nodes, jitter, correlation.profile, levels.error_interaction(draw))
+    return gram + own.shared_with(own) * errors, seen
+
+
 def condition_on(
     correlation: Correlation, data: Observations, draw: Draw, *functionals: tuple[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor, Solution]:
     """The log determinant, and the forms in M⁻¹ among the values and these functionals."""
     g, slope = curved(data.values, draw["curvature"])
-    extra = (white_variance(data, draw, data.nodes) + data.noise_variance * slope**2) / draw["amplitude"] ** 2
-    gram = correlation.gram(warp_inputs(draw, data.nodes), extra, correlation.profile, draw["interaction"])
-    values = (g - draw["mean"]) / draw["amplitude"], pt.zeros_like(data.precision)
+    gram, seen = (_among_levels if levels.has_levels(draw) else _among)(correlation, data, draw, g, slope)
+    values = (seen - draw["mean"]) / draw["amplitude"], pt.zeros_like(data.precision)
     top, bottom = (pt.stack(halves, axis=1) for halves in zip(values, *functionals, strict=True))
     log_determinant, forms, factor, solved = bordered.forms(gram, data.basis, data.precision, top, bottom)
+    if levels.has_levels(draw):
+        log_determinant += levels.log_determinant_of_couplings(draw, data.basis)
     return log_determinant[0], forms, Solution(factor, solved, g)
 
 
@@ -130,7 +158,8 @@ def _variance(prior: Tensor, explained: Tensor) -> Tensor:
 def integral_variance(data: Observations, draw: Draw, prior: Tensor, explained: Tensor) -> Tensor:
     # The nugget is detail that the nodes do not resolve. Unlike noise, it has an integral: that of n
     # independent patches.
-    return draw["amplitude"] ** 2 * (_variance(prior, explained) + draw["nugget"] ** 2 / data.values.shape[0])
+    patches = levels.finest_count(draw, data.basis, data.values.shape[0])
+    return draw["amplitude"] ** 2 * (_variance(prior, explained) + draw["nugget"] ** 2 / patches)
 
 
 @traced
@@ -169,16 +198,24 @@ def predict(
     kernel_mean: Tensor,
 ) -> Pointwise:
     """The posterior of g at `points` (axes, points); `basis` is (terms, points)."""
-    crossed, explained = bordered.project(
-        solution.factor, solution.solved, cross(correlation, draw, data.nodes, points), basis
-    )
-    amplitude = draw["amplitude"]
-    return Pointwise(
-        draw["mean"] + amplitude * crossed[0],
-        amplitude**2 * _variance(correlation.diagonal(points, draw["interaction"]), explained),
+    to_nodes = cross(correlation, draw, data.nodes, points)
+    prior, amplitude = correlation.diagonal(points, draw["interaction"]), draw["amplitude"]
+    if levels.has_levels(draw):  # g is then that of the level which `basis` marks
+        own, gamma = levels.Coarseness.of(draw, basis), levels.error_interaction(draw)
+        inputs = (levels.error_inputs(draw, warp_inputs(draw, each)) for each in (data.nodes, points))
+        shared = levels.Coarseness.of(draw, data.basis).shared_with(own)
+        to_nodes += shared * correlation.cross(*inputs, correlation.profile, gamma)
+        prior += own.error_variance * correlation.diagonal(points, gamma)
+    crossed, explained = bordered.project(solution.factor, solution.solved, to_nodes, basis)
+    mean = draw["mean"] + amplitude * crossed[0]
+    variance, covariance = (
+        amplitude**2 * _variance(prior, explained),
         amplitude**2 * (kernel_mean - crossed[1]),
-        white_variance(data, draw, points),
     )
+    if not levels.has_levels(draw):
+        return Pointwise(mean, variance, covariance, white_variance(data, draw, points))
+    white = white_variance(data, draw | {"nugget": own.nugget}, points)
+    return Pointwise(own.coupling * mean, own.coupling**2 * variance, own.coupling * covariance, white)
 
 
 def node_weights(solution: Solution) -> np.ndarray:

@@ -17,7 +17,7 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.stats import qmc
 
-from pmbq.gp import algebra
+from pmbq.gp import algebra, levels
 from pmbq.gp._compiled import bordered, rules
 from pmbq.gp.draws import Arrays, Draw
 from pmbq.gp.kernels import Correlation
@@ -117,7 +117,7 @@ def integrate(
             grid,
             plain,
             nodes,
-            amplitude * solved[:-1, 0],
+            amplitude * solved[: -levels.trend_terms(draw), 0],
             profile,
             scalars,
             rule.cube,
@@ -126,7 +126,8 @@ def integrate(
     )
 
     # ψ is convex, so the GP's variance raises the mean, and with it the slope of an exponential.
-    explained = bordered.project(factor, solved, to_atoms, constant * pt.ones_like(volume)[None])[1]
+    basis = levels.at_finest(draw, constant * pt.ones_like(volume)[None])
+    explained = bordered.project(factor, solved, to_atoms, basis)[1]
     local = amplitude**2 * pt.maximum(1 - explained, 0)
     exponential, log_gain = pt.eq(link.kind, EXPONENTIAL), totals[0]
     above = log_gain + pt.log(pt.abs(slope)) - link.centre - link.rate * values.max()
@@ -140,9 +141,8 @@ def integrate(
     # A gram is one triangle, so it counts twice, but for its diagonal.
     among = 2 * (correlation.gram(atoms, pt.zeros_like(rest), profile, gamma) * rest).sum(1) - rest
     prior, column = totals[3], to_nodes + (to_atoms * rest).sum(1)
-    explained = bordered.project(factor, solved, column[:, None], (constant * (1 + rest.sum()))[None, None])[
-        1
-    ][0]
+    on_trend = levels.at_finest(draw, (constant * (1 + rest.sum()))[None, None])
+    explained = bordered.project(factor, solved, column[:, None], on_trend)[1][0]
     variance = algebra.integral_variance(data, draw, prior + (rest * (2 * to_rule + among)).sum(), explained)
     error = pt.sqrt(link.rate**2 * variance + totals[2] + (SECOND_ORDER * raised.sum()) ** 2)
     unit = link.unit * gain

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from pmbq.gp import algebra
+from pmbq.gp import algebra, levels
 from pmbq.gp._compiled import bordered
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
@@ -90,8 +90,7 @@ def moments(
         solution.factor, solution.solved, column[:, None], (basis @ shares)[:, None]
     )[1]
     # The nugget has no more independent patches than there are points.
-    few = (
-        pt.maximum(shares @ shares - 1 / data.values.shape[0], 0) * (draw["amplitude"] * draw["nugget"]) ** 2
-    )
+    patches = levels.finest_count(draw, data.basis, data.values.shape[0])
+    few = pt.maximum(shares @ shares - 1 / patches, 0) * (draw["amplitude"] * draw["nugget"]) ** 2
     variance = algebra.integral_variance(data, draw, prior, explained[0]) + few
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)

@@ -3,7 +3,7 @@
 Default priors are in standard units, so none depends on the units of x or f.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 
 from pmbq.gp.draws import Arrays, Draws
 from pmbq.gp.kernels import Brownian, Kernel
+from pmbq.gp.levels import MOST_COARSE
 from pmbq.gp.tracing import Tensor
 from pmbq.model.members import BOTH_ENDS, ONE_END, Member
 from pmbq.model.problem import Problem, typical_lengthscale
@@ -34,6 +35,10 @@ class Variable:
     name: str
     prior: partial[Tensor]
     by_axis: bool = False
+    by_level: bool = False
+
+    def shape(self, dim: Tensor) -> tuple[Tensor, ...]:
+        return (dim,) * self.by_axis + (MOST_COARSE,) * self.by_level
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,11 @@ class Hyperparameter:
     origin: Callable[[Problem], float] = lambda problem: 0.0
 
     @property
-    def by_axis(self) -> bool:
-        return any(each.by_axis for each in self.variables)
+    def by_level(self) -> bool:
+        return any(each.by_level for each in self.variables)
+
+    def shape(self, dim: int) -> tuple[int, ...]:
+        return max((each.shape(dim) for each in self.variables), default=())
 
 
 def _normal(name: str, mu: float = 0.0, sigma: float = 1.0, *, by_axis: bool = False) -> tuple[Variable]:
@@ -232,11 +240,76 @@ HYPERPARAMETERS = (
         value=lambda axes, log: pt.exp(log),
     ),
 )
-VARIABLES = tuple(variable for each in HYPERPARAMETERS for variable in each.variables)
+
+
+def _infers_lengthscale(problem: Problem, member: Member) -> bool:
+    kernel = problem.specification.kernels[member.kernel]
+    return not (isinstance(kernel, Brownian) or isinstance(kernel.lengthscale, np.ndarray))
+
+
+def _in_use(problem: Problem, member: Member) -> np.ndarray:
+    return np.isin(range(MOST_COARSE), problem.specification.coarse_levels)
+
+
+# Only a model with coarse levels has these. `gp/levels.py` has their formula.
+OF_LEVELS = (
+    Hyperparameter(
+        "level_coupling",
+        "each coarse level's factor on the finest, 1 + sinh(1.3 × {}) / 4",
+        (Variable("level_coupling_raw", partial(pm.Normal, mu=0.0, sigma=1.0), by_level=True),),
+        is_free=_in_use,
+        neutral=1.0,
+        value=lambda axes, raw: 1 + pt.sinh(1.3 * raw) / 4,  # near 1, but it can reach 0 and change sign
+    ),
+    Hyperparameter(
+        "level_error",
+        "the relative amplitude of its own process, {}",
+        (Variable("level_error", partial(pm.LogNormal, mu=-2.5, sigma=2.0), by_level=True),),
+        is_free=_in_use,
+        neutral=0.0,
+    ),
+    Hyperparameter(
+        "level_nugget",
+        "its nugget, {}",
+        (Variable("level_nugget", partial(pm.LogNormal, mu=-9.0, sigma=3.0), by_level=True),),
+        is_free=lambda problem, member: problem.specification.flexible & _in_use(problem, member),
+        neutral=0.0,
+    ),
+    # These two can only make that process simpler than the finest level's. A rougher one would be spent on
+    # whatever the kernel misses among the many coarse nodes, in modes that NUTS cannot cross.
+    Hyperparameter(
+        "level_smoothing",
+        "each lengthscale of that process, the finest level's × (1 + a shared {} × its own {})",
+        (
+            Variable("level_smoothing_shared", partial(pm.LogNormal, mu=-2.0, sigma=2.0)),
+            Variable("level_smoothing_by_axis", partial(pm.LogNormal, mu=0.0, sigma=1.0), by_axis=True),
+        ),
+        is_free=_infers_lengthscale,
+        neutral=1.0,
+        value=lambda axes, shared, own: 1 + shared * own,
+    ),
+    Hyperparameter(
+        "level_interaction",
+        "the logit of its interaction over the finest level's, {}",
+        _normal("level_interaction_raw", 2.5, 2.0),
+        is_free=_interacts,
+        neutral=1.0,
+        value=lambda axes, raw: pt.sigmoid(raw),
+    ),
+)
+
+
+def hyperparameters_of(problem: Problem) -> tuple[Hyperparameter, ...]:
+    return HYPERPARAMETERS + OF_LEVELS * bool(problem.specification.coarse_levels)
+
+
+def named(names: Container[str]) -> tuple[Hyperparameter, ...]:
+    return tuple(each for each in HYPERPARAMETERS + OF_LEVELS if each.name in names)
 
 
 def complete(saved: Arrays) -> Draws:
     """Saved draws, with the neutral value for each hyperparameter that is newer than they are."""
     count, dim = saved["lengthscale"].shape
-    neutral = {each.name: np.full((count, dim)[: 1 + each.by_axis], each.neutral) for each in HYPERPARAMETERS}
+    listed = HYPERPARAMETERS + named(saved)  # in this order, which is part of a formula's structure
+    neutral = {each.name: np.full((count, *each.shape(dim)), each.neutral) for each in listed}
     return Draws(neutral | {"warp": np.zeros(count, int)} | saved)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -64,12 +65,21 @@ class Problem:
                 "There are no evaluations yet; give at least one node and its value, by `tell` or `run`."
             )
         specification.require_warpable(data)
-        rows = (
+        rows = cls.informative_rows(specification, data)
+        standard = replace(data.take(rows), nodes=specification.measure.to_standard(data.nodes[rows]))
+        return cls.of_rows(specification, standard, rows, like).drawn_from(data, rows)
+
+    @staticmethod
+    def informative_rows(specification: Specification, data: Data) -> np.ndarray:
+        return (
             np.arange(len(data)) if specification.infers_noise else data.distinct_rows(specification.measure)
         )
-        noisy = specification.is_noisy(data)
-        exact = None if noisy else data.values
-        data = replace(data.take(rows), nodes=specification.measure.to_standard(data.nodes[rows]))
+
+    @classmethod
+    def of_rows(
+        cls, specification: Specification, data: Data, rows: np.ndarray, like: "Problem | None"
+    ) -> Self:
+        """From data that hold these rows alone, with their nodes in standard coordinates."""
         # With a named warp, a stated mean is in that warp's units.
         unwarped = (
             specification if specification.warp in (None, "none") else replace(specification, mean=None)
@@ -88,12 +98,12 @@ class Problem:
                 featureless=own.featureless,
                 integrated=own.integrated,
             )
-        return replace(plain, warped=warped, noisy=noisy, exact=exact)
+        return replace(plain, warped=warped)
 
     @classmethod
     def _standardised(
         cls, specification: Specification, data: Data, rows: np.ndarray, like: "Problem | None"
-    ) -> "Problem":
+    ) -> Self:
         measure, trend, mean = specification.measure, specification.trend, specification.mean
         # By the largest value first, since the square of a value in small or large units may not exist.
         size = max(np.abs(data.values).max(), data.noise.max()) or 1.0
@@ -165,8 +175,8 @@ class Problem:
         """f in the user's units at those of (points, axes) that have a value without noise, and else NaN."""
         if self.exact is None:
             return np.full(len(points), np.nan)
-        nodes = self.observations.nodes.T[: len(self.rows)]
-        return np.append(self.exact[self.rows], np.nan)[match(points, nodes)]
+        own = np.flatnonzero(self.finest[: len(self.rows)])
+        return np.append(self.exact[self.rows[own]], np.nan)[match(points, self.observations.nodes.T[own])]
 
     @cached_property
     def exhausted(self) -> bool:
@@ -214,6 +224,20 @@ class Problem:
         """The nodes, less the trend's terms that have a flat prior."""
         return len(self.rows) - int((self.observations.precision == 0).sum())
 
+    def basis(self, points: np.ndarray) -> np.ndarray:
+        """The trend's terms at new (axes, points)."""
+        return self.specification.trend.basis(points)
+
+    @property
+    def finest(self) -> np.ndarray:
+        """Which observations are of f itself, and not of a coarser level."""
+        return np.ones(len(self.observations.values), bool)
+
+    @property
+    def taken(self) -> np.ndarray:
+        """The (nodes, axes) that a new one must not repeat."""
+        return self.observations.nodes.T
+
     @cached_property
     def next_noise_variance(self) -> float:
         """The known noise to expect in a new value: as in the typical one so far."""
@@ -223,10 +247,10 @@ class Problem:
         """What it takes, besides the specification and the data, to build this problem again."""
         return {}
 
-    def _with(self, change: "Change", **fields: np.ndarray) -> "Problem":
+    def _with(self, change: "Change", **fields: Any) -> Self:
         """With the same change to the observations under every warp."""
         warped = {name: each._with(change, **fields) for name, each in self.warped.items()}
-        return replace(self, observations=change(self), warped=warped, **fields)  # type: ignore[arg-type]
+        return replace(self, observations=change(self), warped=warped, **fields)
 
     def rounded(self) -> "Problem":
         """The same problem in any units, to the bit: NUTS would amplify a difference in the last digit."""
@@ -249,9 +273,15 @@ class Problem:
 
         return self._with(change, rows=self.rows[kept])
 
-    def with_pending(self, points: np.ndarray) -> "Problem":
+    def drawn_from(self, data: Data, rows: np.ndarray, *, noisy: bool | None = None) -> Self:
+        """With these rows of the user's data behind its observations."""
+        noisy = self.specification.is_noisy(data) if noisy is None else noisy
+        problem = self._with(lambda problem: problem.observations, rows=rows)
+        return replace(problem, noisy=noisy, exact=None if noisy else data.values)
+
+    def with_pending(self, points: np.ndarray) -> Self:
         """With more nodes (points, axes), whose values mean nothing."""
-        basis, ones = self.specification.trend.basis(points.T), np.ones(len(points))
+        basis, ones = self.basis(points.T), np.ones(len(points))
 
         def change(problem: Problem) -> algebra.Observations:
             data = problem.observations

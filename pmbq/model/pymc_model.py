@@ -11,7 +11,7 @@ from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, as_symbols, pytensor_flags
 from pmbq.inputs.atoms import Atoms
-from pmbq.model.hyperparameters import HYPERPARAMETERS, Axes, Hyperparameter
+from pmbq.model.hyperparameters import Axes, Hyperparameter, hyperparameters_of, named
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior
 from pmbq.model.problem import Problem
@@ -42,8 +42,8 @@ class Layout(NamedTuple):
 def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
     problem, kernel = problem.under(member.warp), problem.specification.kernels[member.kernel]
     data, fixed, units, free, given = problem.observations, {}, {}, {}, {}
-    for each in HYPERPARAMETERS:
-        stated, shape = each.stated(problem, kernel), data.normal.shape * each.by_axis
+    for each in hyperparameters_of(problem):
+        stated, shape = each.stated(problem, kernel), each.shape(len(data.normal))
         origin, unit = units[each.name] = each.origin(problem), each.unit(problem, kernel)
         fixed[each.name] = (
             (stated - origin) / unit if isinstance(stated, np.ndarray) else np.full(shape, each.neutral)
@@ -57,14 +57,14 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
     counts = problem.freedom, problem.integrated, not problem.featureless
     inputs = Inputs(kernel.correlation, data, Axes(data.normal, *window), fixed, units, free, *counts)
-    return inputs, Layout(tuple(each for each in HYPERPARAMETERS if free[each.name].any()), given)
+    return inputs, Layout(tuple(each for each in named(free) if free[each.name].any()), given)
 
 
 def add_hyperparameters(inputs: Inputs, layout: Layout, dim: Tensor, prefix: str = "") -> Draw:
     """Add the free variables to the model in context, and return the hyperparameters in standard units."""
     draw = dict(inputs.fixed)
     for each in layout.defaults:
-        drawn = [one.prior(prefix + one.name, shape=(dim,) * one.by_axis) for one in each.variables]
+        drawn = [one.prior(prefix + one.name, shape=one.shape(dim)) for one in each.variables]
         draw[each.name] = pt.switch(inputs.free[each.name], each.value(inputs.axes, *drawn), draw[each.name])
     for name, given in layout.given.items():
         # NAME_mean is the integral's own mean.

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from pmbq.gp.kernels import KERNELS, Brownian, ExpQuad, Kernel, Matern12, Matern32, Matern52
+from pmbq.gp.levels import Offsets
 from pmbq.gp.trend import Constant
 from pmbq.inputs.data import Data
 from pmbq.inputs.measure import Measure
@@ -34,6 +35,7 @@ class Specification:
     # Whether the interaction, the nugget, the warps and the breaks are inferred.
     flexible: bool = field(default=True, kw_only=True)
     warp: str | None = field(default=None, kw_only=True)  # of the values, if the user names one
+    coarse_levels: tuple[int, ...] = field(default=(), kw_only=True)  # those that the model draws on
 
     @classmethod
     def read(
@@ -70,7 +72,8 @@ class Specification:
 
     @property
     def trend(self) -> Constant:
-        return Constant(unknown=self.mean is None)
+        unknown = self.mean is None
+        return Offsets(unknown, self.coarse_levels) if self.coarse_levels else Constant(unknown)
 
     @property
     def known_noise(self) -> float:

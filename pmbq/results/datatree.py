@@ -9,7 +9,7 @@ import xarray as xr
 from pmbq.fit import nuts
 from pmbq.fit.posterior import CHAINS, Posterior
 from pmbq.inputs.data import Data
-from pmbq.model.hyperparameters import HYPERPARAMETERS
+from pmbq.model.hyperparameters import hyperparameters_of
 from pmbq.model.problem import WARPS
 from pmbq.results.leave_one_out import can_leave_out, conditionals
 
@@ -24,8 +24,9 @@ def _by_chain(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarr
 def hyperparameter_draws(posterior: Posterior) -> dict[str, np.ndarray]:
     """The hyperparameters that are not fixed, in the user's units."""
     problem, draws, columns = posterior.problem, posterior.draws, {}
-    for each in HYPERPARAMETERS:
+    for each in hyperparameters_of(problem):
         drawn = posterior.statistics["level"] if each.name == "mean" else draws[each.name]
+        drawn = drawn[:, problem.specification.coarse_levels] if each.by_level else drawn
         if np.ptp(drawn, axis=0).any():
             columns[each.name] = np.empty(drawn.shape)
             for kernel, warp in set(zip(draws["kernel"], draws["warp"], strict=True)):
@@ -91,8 +92,14 @@ def posterior_dataset(posterior: Posterior, answer: xr.Dataset | None = None) ->
         "integral_variance": variance,
     }
     variables = (integral if answer is None else {}) | hyperparameter_draws(posterior)
-    drawn = {name: _by_chain(values, *["axis"][: values.ndim - 1]) for name, values in variables.items()}
-    axes = {"axis": list(posterior.problem.specification.measure.names)}
+    specification = posterior.problem.specification
+    dims = {each.name: ["level"] for each in hyperparameters_of(posterior.problem) if each.by_level}
+    drawn = {
+        name: _by_chain(values, *dims.get(name, ["axis"][: values.ndim - 1]))
+        for name, values in variables.items()
+    }
+    axes: dict[str, Any] = {"axis": list(specification.measure.names)}
+    axes |= {"level": list(specification.coarse_levels)} if dims else {}
     dataset = xr.Dataset(drawn, _sample_coordinates(posterior) | axes, {"inference_library": "pmbq"})
     return dataset if answer is None else answer.merge(dataset)
 
@@ -114,13 +121,14 @@ def _pointwise_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
         "log_likelihood": untied(held_out.log_density()),
         "posterior_predictive": held_out.draws(rng),
     }
-    coordinates = _sample_coordinates(posterior) | {"node": problem.rows}
+    coordinates = _sample_coordinates(posterior) | {"node": problem.rows[problem.finest]}
     return {name: xr.Dataset({"y": _by_chain(each, "node")}, coordinates) for name, each in pointwise.items()}
 
 
 def to_datatree(posterior: Posterior, data: Data, answer: xr.Dataset | None = None) -> xr.DataTree:
     problem, specification = posterior.problem, posterior.problem.specification
-    nodes, values = {"node": problem.rows}, data.values[problem.rows]
+    rows = problem.rows[problem.finest]
+    nodes, values = {"node": rows}, data.values[rows]
     labels = nodes | {"axis": list(specification.measure.names), "kernel_name": specification.kernel_names}
     statistics: dict[str, np.ndarray] = {
         name: posterior.statistics[name].astype(_KINDS.get(name, float))
@@ -128,7 +136,7 @@ def to_datatree(posterior: Posterior, data: Data, answer: xr.Dataset | None = No
         if name in posterior.statistics
     }
     constants = {
-        "X": (("node", "axis"), data.nodes[problem.rows]),
+        "X": (("node", "axis"), data.nodes[rows]),
         "kernel_weight": ("kernel_name", list(posterior.weight_by_kernel.values())),
     }
     groups = {

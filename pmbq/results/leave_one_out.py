@@ -63,12 +63,15 @@ class LooSummary(NamedTuple):
 
 def can_leave_out(problem: Problem) -> bool:
     """Whether the other values are enough to pin down what has an improper prior."""
-    return not problem.featureless and problem.freedom > problem.integrated
+    finest_freedom = problem.finest.sum() - problem.specification.trend.unknown
+    return not problem.featureless and problem.freedom > problem.integrated and finest_freedom > 0
 
 
 @one_blas_thread
 def conditionals(surrogate: Surrogate) -> Conditionals:
-    problem, draws, (residual, sd, values) = surrogate.problem, surrogate.draws, surrogate.leave_one_out()
+    """Of the values of f itself: those of a coarser level only help to predict them."""
+    problem, draws = surrogate.problem, surrogate.draws
+    residual, sd, values = surrogate.leave_one_out()[..., problem.finest]
     # The link of an evaluation itself, and not of its mean.
     link = Surrogate(problem, draws.replace(noise=0 * draws["noise"], nugget=0 * draws["nugget"])).link
     if not problem.integrated:
@@ -77,6 +80,12 @@ def conditionals(surrogate: Surrogate) -> Conditionals:
     misfit = surrogate.summarise().misfit[:, None]
     others, freedom = np.maximum(misfit - (residual / sd) ** 2, 1e-12 * misfit), problem.freedom - 1
     return Conditionals(residual, sd * np.sqrt(others / freedom), freedom, values, link)
+
+
+def predictive_score(surrogate: Surrogate) -> float:
+    """The sum of each value's log density given the others. The harmonic mean leaves it out of the draws."""
+    log_density = conditionals(surrogate).log_density()
+    return float((np.log(len(log_density)) - special.logsumexp(-log_density, axis=0)).sum())
 
 
 def summarise(posterior: Posterior) -> LooSummary | None:
@@ -90,5 +99,5 @@ def summarise(posterior: Posterior) -> LooSummary | None:
         float(np.mean(np.abs(scores) < special.ndtri(0.975))),
         float(np.sqrt(np.mean(scores**2))),
         float(scores[worst]),
-        int(problem.rows[worst]),
+        int(problem.rows[problem.finest][worst]),
     )

@@ -10,7 +10,7 @@ from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import CHAINS, Posterior
 from pmbq.inputs.axes import NormalAxis
 from pmbq.inputs.population import Population
-from pmbq.model.hyperparameters import HYPERPARAMETERS, LONG_TAIL, Variable
+from pmbq.model.hyperparameters import LONG_TAIL, Variable, hyperparameters_of
 from pmbq.model.members import BREAK_CHANCE
 from pmbq.model.priors import Prior
 from pmbq.model.pymc_model import Layout, describe
@@ -196,7 +196,9 @@ def _priors(posterior: Posterior, trend: str) -> list[str]:
     kernels = dict(zip(specification.kernel_names, specification.kernels, strict=True))
     if used:
         defaults = (
-            each.described.format(*map(_default, each.variables)) for each in HYPERPARAMETERS if each in used
+            each.described.format(*map(_default, each.variables))
+            for each in hyperparameters_of(problem)
+            if each in used
         )
         sentences.append(f"The default priors, in standardised units, were: {'; '.join(defaults)}.")
     if any("T(" in each.described for each in used):
@@ -213,6 +215,7 @@ def _priors(posterior: Posterior, trend: str) -> list[str]:
     if trend:
         return [*sentences, trend]
     exact = ["the constant mean (flat prior)"] * specification.trend.unknown
+    exact += ["each coarse level's offset (flat prior)"] * bool(specification.coarse_levels)
     exact += ["the amplitude (prior 1/amplitude)"] * problem.integrated
     if exact:
         sentences.append(f"Closed forms integrated out {_listed(exact)}.")

@@ -14,7 +14,7 @@ _AIMS = {
     "mutual_information": "to carry the most information on the run's answer",
     "uncertainty": "where the function, times the inputs' density, was least certain",
 }
-_KEYS = ("filling_nodes", "guided_nodes", "probe_nodes")  # in a run's memory
+_KEYS = ("filling_nodes", "guided_nodes")  # in a run's memory
 
 
 class Origins(NamedTuple):
@@ -35,7 +35,9 @@ class Origins(NamedTuple):
     @classmethod
     def of(cls, measure: Measure, nodes: np.ndarray, memory: Arrays, acquisition: str) -> "Origins":
         """Nodes that were asked for count only once they have values."""
-        filling, guided, probes = (memory.get(key, nodes[:0]) for key in _KEYS)
+        filling, guided = (memory.get(key, nodes[:0]) for key in _KEYS)
+        kinds = "probe_nodes", "coarse_probe_nodes", "pair_probe_nodes"  # the last two with levels
+        probes = np.vstack([memory.get(key, nodes[:0]) for key in kinds])
         counts = [
             len(matching_rows(measure, nodes, each))
             for each in (filling, guided, measure.to_physical(probes))

@@ -22,6 +22,7 @@ from pmbq.results import workflow
 from pmbq.results.datatree import to_datatree
 from pmbq.results.diagnostics import Diagnostics, diagnose, warn
 from pmbq.results.estimate import Estimate
+from pmbq.results.levels import LevelRecord, describe_levels, level_sentences
 from pmbq.results.methods import (
     MIXTURE,
     STOP_REASONS,
@@ -71,6 +72,7 @@ class Result(Estimate):
     stop_reason: str | None = None
     failures: int = field(default=0, kw_only=True)
     _origins: Origins | None = field(default=None, kw_only=True)
+    _levels: LevelRecord | None = field(default=None, kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the PyMC models, which do not pickle; they are built again on demand."""
@@ -128,10 +130,11 @@ class Result(Estimate):
 
     @one_blas_thread
     def _answered(self, asked: ByPaths, random_seed: Any) -> Estimate:
-        answer, caveat = asked.answer(self._surrogate, generator(random_seed)), asked.question.caveat(self.y)
+        values = self._finest_values
+        answer, caveat = asked.answer(self._surrogate, generator(random_seed)), asked.question.caveat(values)
         inferred = self._posterior.problem.specification.warp is None
         warped = self._posterior.chance(lambda member: member.warp != "none")
-        if inferred and warped > _MOSTLY and asked.question.doubts_sign(self.y):
+        if inferred and warped > _MOSTLY and asked.question.doubts_sign(values):
             caveat = (
                 "The model has inferred a warp under which f can hardly change sign, so this may be "
                 'far too sure. If f can, fit again with warp="none", or run with this as the target.'
@@ -212,9 +215,44 @@ class Result(Estimate):
         return self._data.values.copy()
 
     @property
+    def level(self) -> np.ndarray | None:
+        """The level of each value, if the solver has levels."""
+        return self._levels.by_row.copy() if self._levels else None
+
+    @property
+    def _is_finest(self) -> np.ndarray:
+        return self._levels.is_finest if self._levels else np.ones(len(self._data), bool)
+
+    @property
+    def _finest_values(self) -> np.ndarray:
+        return self._data.values[self._is_finest]
+
+    @property
+    def levels(self) -> pd.DataFrame | None:
+        """A row for each level: its `evaluations`, their `cost`, and whether the model `used` them.
+
+        `correlation` is with the finest level at that one's nodes, and `difference` is the root-mean-square
+        one there, in sds of the finest level's values.
+        """
+        return self._levels.table(self._posterior, self._data) if self._levels else None
+
+    @property
+    def cost(self) -> float:
+        """Of all evaluations, in the budget's units. Without levels, each counts as 1."""
+        return float(self._levels.running_cost[-1]) if self._levels else float(len(self._data))
+
+    @property
     def history(self) -> pd.DataFrame:
-        """The mean and 95% interval after each step. Rows before the last come from a few draws only."""
-        return pd.DataFrame(self._history, columns=list(Step._fields)).drop(columns="informed")
+        """The mean and 95% interval after each step. Rows before the last come from a few draws only.
+
+        With levels, it also has the `cost` so far.
+        """
+        history = pd.DataFrame(self._history, columns=list(Step._fields)).drop(columns="informed")
+        return (
+            history.assign(cost=self._levels.running_cost[history.evaluations - 1])
+            if self._levels
+            else history
+        )
 
     @property
     def kernel_weights(self) -> dict[str, float]:
@@ -230,7 +268,9 @@ class Result(Estimate):
     def _rows(self) -> dict[str, str]:
         noisy = self._posterior.problem.specification.infers_noise
         noise = {"noise": describe_noise(self._posterior)} if noisy else {}
-        return super()._rows() | self._run_rows(len(self._data), **noise)
+        phrases = [] if (table := self.levels) is None else describe_levels(table)
+        levels = {f"level {level}": phrase for level, phrase in enumerate(phrases)}
+        return super()._rows() | self._run_rows(len(self._data), **levels, **noise)
 
     def _run_rows(self, evaluations: int, **more: str) -> dict[str, str]:
         reason = self.stop_reason
@@ -283,6 +323,8 @@ class Result(Estimate):
                 "The interval is for the mean over those draws, whose own Monte Carlo standard error was "
                 f"{error:.2g}.",
             )
+        if (table := self.levels) is not None:
+            setting += level_sentences(table, chosen=bool(self._origins and self._origins.guided))
         by_paths = [each._asked for each in (self, *estimates) if each._asked]
         return describe_methods(
             self._posterior,

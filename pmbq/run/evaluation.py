@@ -23,6 +23,8 @@ class EvaluationError(RuntimeError, ValueError):
     ----------
     node
         Where it failed, as the function receives it. The node stays pending.
+    level : int or None
+        The level that failed, in a run with levels.
     returned
         What the function returned there, if it did, so that you can mend it and `tell` it.
     quadrature : Quadrature
@@ -30,6 +32,7 @@ class EvaluationError(RuntimeError, ValueError):
     """
 
     node: Any
+    level: int | None = None
     returned: Any = None
     quadrature: Any
 
@@ -70,6 +73,15 @@ class Evaluator:
             raise TypeError(
                 f"f cannot be called ({error}). It receives {forms[self.measure.form]}."
             ) from None
+
+    @property
+    def columns(self) -> int:
+        """Of an array of nodes."""
+        return self.measure.dim
+
+    def calls(self, nodes: np.ndarray) -> list[np.ndarray]:
+        """The nodes, in as few calls as a vectorized f needs."""
+        return [nodes]
 
     def bind(self, nodes: np.ndarray) -> partial[Any]:
         # A partial of the user's own function, so that a worker need not import pmbq.

@@ -43,7 +43,7 @@ class Evidence(Quadrature):
         data = Data.empty(measure.dim)
         self._start(State(specification, "ivr", seed, data, data.nodes), progressbar)
 
-    def run(self, f: Any = None, budget: int | None = None, **options: Any) -> EvidenceResult:
+    def run(self, f: Any = None, budget: float | None = None, **options: Any) -> EvidenceResult:
         """As `Quadrature.run`, with a default budget of 40 + 20d.
 
         `f` is the log-likelihood. A run on a PyMC model needs none, except that once loaded it needs

@@ -1,5 +1,6 @@
 """The loop: the one mutable object, and the steps that take it from one state to the next."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbq.design.guide import Guide
 from pmbq.design.history import Step
+from pmbq.design.levels import Batch, fill_without_model
 from pmbq.design.sequence import initial_size, space_filling
 from pmbq.design.stopping import Stopping, positive_integer
 from pmbq.gp.runtime import one_blas_thread
@@ -32,7 +33,7 @@ class Loop:
 
     def _start(self, state: State, progressbar: bool, files: RunFiles | None = None) -> None:
         self._state, self.progressbar, self._files = state, progressbar, files or RunFiles()
-        self._guided: tuple[Data, Guide] | None = None
+        self._guided: tuple[Data, Any] | None = None
         # Held to change the state, since a job that outlives Ctrl-C reports from its executor's thread.
         self._lock = threading.RLock()
 
@@ -75,22 +76,30 @@ class Loop:
                 )
             raise
 
+    @property
+    def _spent(self) -> float:
+        return self._state.spent(self._state.data.nodes)
+
     def _loop(self, workers: Workers, stopping: Stopping, display: Progress) -> bool:
         """Return whether the tolerance ended it."""
-        while len(self._state.data) < stopping.budget and not self._state.exhausted:
+        while self._spent < stopping.budget and not self._state.exhausted:
             with self._lock:
-                met = self._meets_tolerance(stopping, display)
+                # Coarse nodes come in batches, so that each does not need a fit of its own.
+                amid_batch = self._state.levels and len(self._queue(workers, stopping)[0])
+                met = not amid_batch and self._meets_tolerance(stopping, display)
                 start, nodes = len(self._state.data), None if met else self._next(workers, stopping, display)
-            display.update("evaluating", start, *self._state.history[-1:])
-            if nodes is not None:
-                workers.evaluate(nodes, lambda: display.update("evaluating", len(self._state.data)))
+            display.update("evaluating", self._spent, *self._state.history[-1:])
+            if nodes is not None and len(nodes) + len(workers.running):
+                workers.evaluate(nodes, lambda: display.update("evaluating", self._spent))
                 if not workers.asynchronous:
                     with self._lock:
                         self._state = self._state.in_order_of(nodes, start)
             elif len(workers.running):
                 workers.finish()  # these values are paid for, and may yet show that the tolerance is not met
-            else:
+            elif met:
                 return True
+            else:
+                break  # what is left buys nothing of use at any level
         workers.finish()
         with self._lock:
             self._align(stopping)
@@ -142,8 +151,10 @@ class Loop:
 
     def _next(self, workers: Workers, stopping: Stopping, display: Progress) -> np.ndarray:
         """A node for each free worker: the pending ones that have no job, and then new ones."""
+        if self._state.levels is not None:
+            return self._next_at_levels(workers, stopping, display)
         done, running = len(self._state.data), workers.running
-        left = stopping.budget - done
+        left = int(stopping.budget) - done
         count = max(
             min(workers.capacity(initial_size(self._state.specification.measure.dim) - done), left)
             - len(running),
@@ -154,6 +165,44 @@ class Loop:
             # A run that may stop early has no known end to plan for.
             self._ask(new, None if stopping.has_tolerance else left - len(self._state.pending))
         return self._state.apart(self._state.pending, running)[:count]
+
+    def _queue(self, workers: Workers, stopping: Stopping) -> tuple[np.ndarray, float]:
+        """The pending nodes that have no job and that the budget pays for, and what it has left then."""
+        state, running = self._state, workers.running
+        assert state.levels is not None
+        room = stopping.budget - self._spent - state.spent(running)
+        queue = state.levels.within(state.apart(state.pending, running), room)
+        return queue, room - state.spent(queue)
+
+    def _next_at_levels(self, workers: Workers, stopping: Stopping, display: Progress) -> np.ndarray:
+        (queue, room), busy = self._queue(workers, stopping), len(workers.running)
+        if (new := workers.capacity(0) - busy - len(queue)) > 0:
+            display.update("choosing", self._spent)
+            queue = np.vstack([queue, self._ask_at_levels(new, room, plans=not stopping.has_tolerance)])
+        return queue[: max(workers.capacity(len(queue)) - busy, 0)]
+
+    @one_blas_thread
+    def _ask_at_levels(self, count: int, room: float = math.inf, *, plans: bool = False) -> np.ndarray:
+        """New pending nodes: `count` of them or, within a finite `room`, as many as suit."""
+        state, measure = self._state, self._state.specification.measure
+        assert state.levels is not None
+        done, avoided = map(state.space.to_standard, (state.data.nodes, state.avoided))
+        batch = Batch(
+            measure, state.levels, done, avoided, count, room, plans, state.rng(Purpose.DESIGN), state.noisy
+        )
+        if not any(map(batch.affords, range(len(state.levels)))):
+            return state.pending[:0]
+        if state.study.is_ready(state.data) and state.acquisition != SPACE_FILLING:
+            guide, state = self._guide(), self._state
+            memory = guide.fill(batch, state.memory, state.rng(Purpose.SEARCH))
+        else:
+            memory = state.memory
+            fill_without_model(batch)
+        nodes, filling = state.space.to_physical(batch.waiting[len(avoided) :]), np.array(batch.filling, bool)
+        for guided in (False, True):
+            memory = Origins.noted(memory, nodes[filling != guided, :-1], guided=guided)
+        self._state = replace(state, memory=memory, pending=np.vstack([state.pending, nodes]))
+        return nodes
 
     def _keep(self, outcome: Outcome, give_up: bool) -> None:
         with self._changing():
@@ -172,6 +221,8 @@ class Loop:
         positive_integer(
             "The number of nodes, told and pending,", len(state.data) + len(state.pending) + count
         )
+        if state.levels is not None:
+            return self._ask_at_levels(count)
         if guided := state.study.is_ready(state.data) and state.acquisition != SPACE_FILLING:
             guide, state = self._guide(), self._state
             points, memory = guide.choose(state.memory, state.avoided, count, left, state.rng(Purpose.SEARCH))
@@ -189,7 +240,7 @@ class Loop:
         """Make sure of a full fit to the data as they are."""
         state = self._state
         if state.posterior is None:
-            display.update("sampling", len(state.data))
+            display.update("sampling", self._spent)
             posterior: Any = state.study.fit(state.data, state.memory, state.history, state.rng(Purpose.FIT))
             answer = state.answer or state.study.answer(posterior, state.rng(Purpose.ESTIMATE))
             state = replace(state, posterior=posterior, answer=answer)
@@ -209,13 +260,16 @@ class Loop:
         state = self._state
         assert state.answer is not None and state.posterior is not None
         parts: Any = state.answer, state.posterior, state.data, state.history, state.stop_reason
-        origins = Origins.of(state.specification.measure, state.data.nodes, state.memory, state.acquisition)
+        measure, nodes = state.specification.measure, state.data.nodes
+        origins = Origins.of(
+            measure, nodes[:, :-1] if state.levels else nodes, state.memory, state.acquisition
+        )
         if origins.given == len(state.data) and len(state.history) > 2:
             origins = origins._replace(given=0)  # a run from an earlier version, which kept no record
         return state.study.result(*parts, failures=len(state.failed), _origins=origins)
 
     @one_blas_thread
-    def _guide(self) -> Guide:
+    def _guide(self) -> Any:
         """Bring the quick fit, and the history, up to date with the data."""
         state = self._state
         if self._guided is None or self._guided[0] is not state.data:

@@ -22,24 +22,27 @@ def say(message: str) -> None:
 class Progress:
     """A line with the evaluations spent, the estimate and what is going on."""
 
-    def __init__(self, budget: int | None, show: Any) -> None:
+    def __init__(self, budget: float | None, show: Any) -> None:
         self._budget, self._show = budget, show
-        self._done, self._estimate = 0, ""
+        self._done, self._estimate = 0.0, ""
 
-    def update(self, activity: str, done: int | None = None, estimate: Step | None = None) -> None:
+    def update(self, activity: str, done: float | None = None, estimate: Step | None = None) -> None:
         self._done = self._done if done is None else done
         if estimate is not None and isinstance(estimate.mean, float):  # several outputs would not fit
             self._estimate = plus_minus(estimate.mean, estimate.half_width)
         cells: list[Any] = [Text("pmbq")]
         if self._budget:
-            cells += [ProgressBar(self._budget, self._done, width=24), Text(f"{self._done}/{self._budget}")]
+            cells += [
+                ProgressBar(self._budget, self._done, width=24),
+                Text(f"{self._done:g}/{self._budget:g}"),
+            ]
         line = Table.grid(padding=(0, 1))
         line.add_row(*cells, Text(self._estimate), Text(activity, style="dim"))
         self._show(line)
 
 
 @contextmanager
-def progress(enabled: bool, budget: int | None = None, *, live: bool = True) -> Iterator[Progress]:
+def progress(enabled: bool, budget: float | None = None, *, live: bool = True) -> Iterator[Progress]:
     """Show progress while the block runs, and say so if it has to compile."""
     if not enabled:
         yield Progress(budget, lambda line: None)

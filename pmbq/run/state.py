@@ -15,16 +15,18 @@ from pmbq.evidence.study import EvidenceStudy
 from pmbq.fit.posterior import Posterior
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.data import Data
+from pmbq.inputs.levels import LevelledMeasure, Levels, levels_of
 from pmbq.inputs.matching import matching_rows
 from pmbq.inputs.outputs import describe
 from pmbq.inputs.tables import describe_node
 from pmbq.model.specification import Specification
+from pmbq.run.levels import LevelledStudy
 from pmbq.run.outputs import Fits, OutputsStudy
 from pmbq.run.study import IntegralStudy
 from pmbq.targets.question import Question
 from pmbq.targets.target import Answer, Answers
 
-type Study = IntegralStudy | OutputsStudy | EvidenceStudy
+type Study = IntegralStudy | OutputsStudy | LevelledStudy | EvidenceStudy
 
 
 class Purpose(IntEnum):
@@ -52,6 +54,17 @@ class State:
     failed: tuple[tuple[float, ...], ...] = ()  # nodes where f failed, and that have had no value since
     question: Question | None = None  # that the run serves, if not the integral
     noise_by_output: dict[Any, Any] | None = None  # an sd or "infer", by label
+    levels: Levels | None = None  # with these, each array of nodes has the level as its last column
+
+    @property
+    def space(self) -> Any:
+        """What names the columns of nodes, and maps them to standard coordinates."""
+        measure = self.specification.measure
+        return measure if self.levels is None else LevelledMeasure(measure)
+
+    def spent(self, nodes: np.ndarray) -> float:
+        """What these nodes take from a budget."""
+        return len(nodes) if self.levels is None else self.levels.spent(nodes)
 
     @property
     def abandoned(self) -> np.ndarray:
@@ -64,11 +77,11 @@ class State:
         """Nodes that a new one must not repeat."""
         return np.vstack([self.pending, self.abandoned])
 
-    @property
-    def expected_noise(self) -> Any:
+    def expected_noise(self, node: np.ndarray) -> Any:
         """The known sd of a value from f: the model's or, if that has none, the median one told."""
-        if self.specification.noise is None and len(self.data):
-            return np.median(self.data.noise, axis=0)
+        told = self.data.noise[levels_of(self.data.nodes) == node[-1]] if self.levels else self.data.noise
+        if self.specification.noise is None and len(told):
+            return np.median(told, axis=0)
         return self.specification.known_noise
 
     @property
@@ -80,7 +93,10 @@ class State:
         """How many more nodes there are. Draws and discrete values run out, unless they may repeat."""
         if self.noisy:
             return math.inf
-        return room(self.specification.measure, np.vstack([self.data.nodes, self.avoided]))
+        taken = np.vstack([self.data.nodes, self.avoided])
+        if self.levels is not None:  # once the finest level has every value, no other is of use
+            taken = taken[levels_of(taken) == self.levels.finest, :-1]
+        return room(self.specification.measure, taken)
 
     @property
     def exhausted(self) -> bool:
@@ -91,6 +107,8 @@ class State:
         if isinstance(self.specification, JointSpecification):
             return EvidenceStudy(self.specification)
         study = IntegralStudy(self.specification, self.acquisition, self.question)
+        if self.levels is not None:
+            return LevelledStudy(study, self.levels)
         outputs = self.data.outputs
         return study if outputs is None else OutputsStudy(study, outputs, self.noise_by_output)
 
@@ -116,7 +134,7 @@ class State:
 
     def apart(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
         """`nodes`, less the one that each of `others` stands for."""
-        return np.delete(nodes, matching_rows(self.specification.measure, nodes, others), axis=0)
+        return np.delete(nodes, matching_rows(self.space, nodes, others), axis=0)
 
     def without_pending(self, nodes: np.ndarray) -> "State":
         return replace(self, pending=self.apart(self.pending, nodes))
@@ -132,7 +150,8 @@ class State:
         """With these values of f. Of two jobs for one pending node, as after Ctrl-C, the first counts."""
         settled = set(map(tuple, self.data.nodes.tolist())) - set(map(tuple, self.pending.tolist()))
         new = [row for row, node in enumerate(found.nodes.tolist()) if tuple(node) not in settled]
-        state = self.told(replace(found, noise=found.noise + self.expected_noise).take(new)) if new else self
+        noise = self.expected_noise(found.nodes[0]) if new else 0.0
+        state = self.told(replace(found, noise=found.noise + noise).take(new))
         # These nodes are exact, so one that is merely near a failed node does not answer it.
         return state.failed_at(set(self.failed) - set(map(tuple, found.nodes.tolist())))
 
@@ -165,6 +184,11 @@ class State:
                 f"{source} holds a run over {theirs.measure!r}, and this one is over {mine.measure!r}. "
                 "Give another path as checkpoint."
             )
+        if (counts := [len(each.levels or [None]) for each in (saved, self)])[0] != counts[1]:
+            raise ValueError(
+                f"{source} holds a run with {counts[0]} level(s), and this one has {counts[1]}. Give another "
+                "path as checkpoint."
+            )
         try:
             self.data.like(saved.data)
         except ValueError:
@@ -190,15 +214,15 @@ class State:
         new, theirs_alone = self.data.without(saved.data), saved.data.without(self.data)
         for node in set(map(tuple, new.nodes.tolist())) & set(map(tuple, theirs_alone.nodes.tolist())):
             raise ValueError(
-                f"{source} holds another value at {describe_node(mine.measure, np.array(node))} than the one "
+                f"{source} holds another value at {describe_node(self.space, np.array(node))} than the one "
                 "given now. Give a new checkpoint, with the right X and y; pmbq.load reads the saved ones."
             )
-        return saved.merged(self)
+        return replace(saved, levels=self.levels).merged(self)
 
     def continues(self, base: "State") -> bool:
         """Whether this is the same run as `base`, at the same step or a later one."""
         return (
-            (self.study.kind, self.seed) == (base.study.kind, base.seed)
+            (self.study.kind, self.seed, self.levels) == (base.study.kind, base.seed, base.levels)
             and self.specification.measure.matches(base.specification.measure)
             and not len(base.data.without(self.data))
         )

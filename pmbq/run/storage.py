@@ -14,6 +14,7 @@ from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import Posterior
 from pmbq.gp.draws import Arrays, Draws, grouped, ungrouped
 from pmbq.inputs.data import Data
+from pmbq.inputs.levels import Levels
 from pmbq.inputs.outputs import Outputs
 from pmbq.model.hyperparameters import complete
 from pmbq.model.members import Member
@@ -47,6 +48,7 @@ def write(path: Path, state: State) -> None:
         "stop_reason": state.stop_reason,
         "outputs": state.data.outputs and astuple(state.data.outputs),
         "noise_by_output": list((state.noise_by_output or {}).items()),
+        "cost": state.levels and state.levels.cost,
     }
     steps = [np.broadcast_arrays(*step) for step in state.history]
     arrays = {
@@ -164,6 +166,7 @@ def _state(arrays: Arrays, settings: Settings) -> State:
         stop_reason=settings["stop_reason"],
         question=question,
         noise_by_output=dict(settings.get("noise_by_output", ())) or None,
+        levels=Levels.read(settings["cost"]) if settings.get("cost") else None,
     ).failed_at(arrays["failed"].tolist())
     if isinstance(study := state.study, OutputsStudy) and "by_output" in settings:
         listed, problems = settings["by_output"], study.problems(state.data)

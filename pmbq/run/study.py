@@ -10,7 +10,7 @@ from pmbq.design.guide import TargetGuide
 from pmbq.design.history import Step
 from pmbq.design.sequence import initial_size
 from pmbq.fit.posterior import Posterior, fit_posterior
-from pmbq.fit.steering import Particles, steer
+from pmbq.fit.steering import Particles, Steering, steer
 from pmbq.gp.draws import Arrays
 from pmbq.inputs.data import Data
 from pmbq.inputs.population import Population
@@ -54,9 +54,9 @@ class IntegralStudy:
         )
 
     def problem(self, data: Data, memory: Arrays) -> Problem:
-        return Problem.build(self._model_for(data), data)
+        return Problem.build(self.model_for(data), data)
 
-    def _model_for(self, data: Data) -> Specification:
+    def model_for(self, data: Data) -> Specification:
         """To ask whether f changes sign is to say that it may, so no warp is inferred until it has."""
         unwarped = (
             self.specification.warp is None and self.question and self.question.doubts_sign(data.values)
@@ -68,7 +68,9 @@ class IntegralStudy:
         return self.specification, nodes
 
     def guide(self, data: Data, memory: Arrays, rng: np.random.Generator) -> TargetGuide:
-        steering = steer(self._model_for(data), data, Particles.recalled(memory), rng)
+        return self.steered_by(steer(self.model_for(data), data, Particles.recalled(memory), rng))
+
+    def steered_by(self, steering: Steering) -> TargetGuide:
         return TargetGuide(steering, self._asked or Integral(), self.acquisition, plans=not self.question)
 
     def fit(
@@ -90,4 +92,6 @@ class IntegralStudy:
 
     def result(self, *parts: Any, **more: Any) -> Result:
         result = Result(*parts, **more, _asked=self._asked)
-        return replace(result, _caveat=self.question.caveat(result.y)) if self.question else result
+        return (
+            replace(result, _caveat=self.question.caveat(result._finest_values)) if self.question else result
+        )

@@ -10,6 +10,7 @@ import numpy as np
 
 from pmbq.design.stopping import positive_integer
 from pmbq.run.evaluation import Evaluator, Outcome
+from pmbq.run.level_evaluation import LevelledEvaluator
 
 _DEFAULT_JOBS = 4  # an executor does not say how many workers it has
 
@@ -19,7 +20,7 @@ class Workers:
 
     def __init__(
         self,
-        evaluator: Evaluator,
+        evaluator: Evaluator | LevelledEvaluator,
         keep: Callable[[Outcome, bool], None],
         executor: Executor | None,
         batch_size: Any,
@@ -49,7 +50,7 @@ class Workers:
     @property
     def running(self) -> np.ndarray:
         """The nodes that have a job."""
-        return np.vstack([np.empty((0, self._evaluator.measure.dim)), *self._jobs.values()])
+        return np.vstack([np.empty((0, self._evaluator.columns)), *self._jobs.values()])
 
     def capacity(self, undesigned: int) -> int:
         """How many nodes to have in hand at once, when the initial design still lacks this many."""
@@ -57,7 +58,7 @@ class Workers:
 
     def evaluate(self, nodes: np.ndarray, show: Callable[[], None]) -> None:
         """Start these nodes, and return once there is room for more: after all jobs, or after the first."""
-        for job in [nodes] if self._in_one_call else nodes[:, None]:
+        for job in self._evaluator.calls(nodes) if self._in_one_call else nodes[:, None]:
             call = self._evaluator.bind(job)
             if self._executor is not None:
                 # Dask would take a second call with the same arguments for the first, and replay it.

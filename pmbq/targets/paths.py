@@ -58,7 +58,7 @@ class Paths:
         surrogate, draws = self.surrogate, self.surrogate.draws
         mean, variance, errors, patch = self._process.errors(points, anchors, pairs, rng)
         # As in the integral, the nugget has as many independent patches as there are nodes.
-        nugget, patches = draws["amplitude"] * draws["nugget"], len(surrogate.nodes)
+        nugget, patches = draws["amplitude"] * draws["nugget"], surrogate.problem.finest.sum()
         errors += nugget * rng.standard_normal((pairs, patches))[:, patch % patches]
         errors *= damping(surrogate, variance + nugget**2)
         link = replace(surrogate, draws=draws.replace(nugget=0 * nugget)).link  # or it would count twice

@@ -60,6 +60,6 @@ def draw_over_draws(axes: list[Axes], result: Result) -> None:
         colour_draws(axes[1], result, draws, sd, "sd of f", cmap="magma", norm=PowerNorm(0.5, vmin=0))
         return
     dots = against_inputs(axes, result, draws, mean, "f")
-    for ax, column in zip(axes, nodes_of(result).T, strict=True):
-        nodes = ax.scatter(column, result.y, s=6, color="black")
+    for ax, column in zip(axes, nodes_of(result)[result._is_finest].T, strict=True):
+        nodes = ax.scatter(column, result._finest_values, s=6, color="black")
     legend(axes[0], [(dots, "draws"), (nodes, "evaluations")])

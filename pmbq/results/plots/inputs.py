@@ -68,4 +68,6 @@ def draw_map(
     label_input(ax, "x", result, 0, grids[0])
     label_input(ax, "y", result, 1, grids[1])
     x, y = nodes_of(result).T
-    return ax.scatter(x, y, s=16, color="white", edgecolor="black", lw=0.7, clip_on=False)
+    return ax.scatter(
+        x, y, s=np.where(result._is_finest, 16, 4), color="white", edgecolor="black", lw=0.7, clip_on=False
+    )

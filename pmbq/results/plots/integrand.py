@@ -77,7 +77,16 @@ def _band(ax: Axes, result: Result, truth: Callable[..., float] | None) -> None:
     if truth is not None:
         inner = grid[1:-1]  # f may be singular at an end
         entries.append((ax.plot(inner, evaluate(truth, result, inner[:, None]), **TRUTH)[0], "truth"))
-    entries.append((ax.scatter(nodes, result.y, s=16, color="black", zorder=3), "evaluations"))
+    finest, values = result._is_finest, result._finest_values
+    entries.append((ax.scatter(nodes[finest], values, s=16, color="black", zorder=3), "evaluations"))
+    if not finest.all():  # along the foot, since a coarse level may have other units
+        foot: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "color": "0.5",
+            "marker": "|",
+            "linestyle": "",
+        }
+        entries.append((ax.plot(nodes[~finest], np.full((~finest).sum(), 0.02), **foot)[0], "coarse nodes"))
     label_input(ax, "x", result, 0, grid)
     ax.set_ylabel("f")
     show_all_digits(ax.yaxis)
@@ -99,7 +108,7 @@ def _main_effects(axes: list[Axes], result: Result) -> None:
     effects = result._answered(ByPaths(MainEffects(np.array(standard)), result._population), 0)
     curves = np.reshape([effects.mean, *effects.interval()], (3, *grids.shape))
     for index, (ax, share, grid) in enumerate(zip(axes, shares, grids, strict=True)):
-        ax.scatter(nodes[:, index], result.y, s=6, color="0.7")
+        ax.scatter(nodes[result._is_finest, index], result._finest_values, s=6, color="0.7")
         draw_band(ax, grid, *curves[:, index])
         ax.set_title(f"part of {share:.0%} of the variance", fontsize="small")
         label_input(ax, "x", result, index, grid, small=True)
