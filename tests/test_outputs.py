@@ -262,6 +262,7 @@ def test_a_curve_holds_the_truth_and_its_constant_end_is_harmless(curve_run):
     assert result[0.25].predict([0.5]).mean == pytest.approx(math.sin(0.125), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_importance_sampling_agrees_with_nuts(curve_run):
     quick = curve_run.result()[2.5]
     full = pmbq.from_data(NODES, quick.y, UNIT, **QUIET)
@@ -329,6 +330,7 @@ def test_the_copula_covers_a_difference_when_the_correlation_is_estimated(correl
     assert 0.91 < np.mean(held) < 0.995
 
 
+@pytest.mark.slow
 def test_questions_are_answered_for_each_output():
     rise = np.exp(NODES)
     result = pmbq.from_data(NODES, {"up": rise, "down": -rise}, UNIT, **FREE_SCALE)
@@ -343,6 +345,22 @@ def test_questions_are_answered_for_each_output():
     assert_allclose(running.mean.loc["down"], -np.expm1([0.2, 0.5, 1.0]), rtol=5e-3)
     assert running.draws(7).shape == (7, 2, 3) and len(running.summary()) == 6
     assert running.idata.posterior["integral"].dims[2:] == ("output", "x") and "x = 0.5" in repr(running)
+
+
+def test_a_curve_over_draws_is_the_mean_over_them():
+    draws = np.random.default_rng(0).beta(2, 5, 300)
+    result = pmbq.integrate(curve, pmbq.Samples({"x": draws}), 8, **FREE_SCALE)
+    values = np.sin(draws[:, None] * TIMES)
+    lower, upper = result.interval()
+    assert ((lower <= values.mean(0)) & (values.mean(0) <= upper)).all() and (upper - lower).max() < 0.01
+    assert_allclose(result.draws_mcse, values.std(0) / math.sqrt(len(draws)), rtol=0.05, atol=1e-6)
+    assert "draws' own error" in repr(result) and "draws_mcse" in result.summary()
+
+
+def test_outputs_at_every_value_of_a_discrete_input_are_exact():
+    result = pmbq.integrate(lambda k: k * TIMES, {"k": stats.binom(3, 0.25)}, 10, rtol=1e-3, **FREE_SCALE)
+    assert result.stop_reason == "exhausted"
+    assert_allclose(result.draws(20), np.tile(0.75 * TIMES, (20, 1)), atol=1e-9)
 
 
 @pytest.mark.slow

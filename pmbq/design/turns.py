@@ -12,6 +12,7 @@ import numpy as np
 from pmbq.design.guide import TargetGuide
 from pmbq.design.history import Step
 from pmbq.design.probes import Probes
+from pmbq.design.sequence import room
 from pmbq.gp.draws import Arrays, grouped, ungrouped
 from pmbq.targets.target import Answers
 
@@ -75,6 +76,8 @@ class TurnGuide:
         # Nodes that close in on one output's break do little for the others, so those get every other node.
         if self.plain and not waiting.any() and steering.surrogate(_FEW_DRAWS, rng).broken.any():
             share = (count + (len(steering.problem.rows) + len(avoided)) % 2) // 2
+            told = measure.to_physical(steering.problem.observations.nodes.T)
+            share = int(min(share, room(measure, np.vstack([told, avoided]))))
             chosen += [self.plain.choose({}, avoided, share, None, rng)[0]] if share else []
             avoided = np.vstack([avoided, *map(measure.to_physical, chosen)])
             count, left = count - share, left and left - share

@@ -76,7 +76,7 @@ def _by_short_chains(fits: list[MemberFit], rng: np.random.Generator) -> _Drawn:
     for fit, count in zip(fits, np.bincount(resample(weights, DRAWS, rng), minlength=len(fits)), strict=True):
         if count < _SHORTEST_CHAIN:  # not worth the tuning
             proposals, log_weights = _weighed(fit, 0.0, rng)
-            positions.append(proposals[resample(special.softmax(log_weights), count, rng)])
+            positions.append(proposals[resample(special.softmax(log_weights), int(count), rng)])
         else:
             chain = fit.sample(rng, 1, int(count))
             positions.append(chain.pooled)

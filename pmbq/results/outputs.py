@@ -148,7 +148,9 @@ class OutputsResult(OutputsEstimate, Result):
     def diagnostics(self) -> OutputsDiagnostics:  # type: ignore[override]
         on_curve, checks = self._outputs.is_curve, [each.diagnostics for each in self._varying]
         doubts = [
-            [_CONSTANT] * (not on_curve) if constant else each.diagnostics.warnings
+            [_CONSTANT] * (not (on_curve or each._posterior.problem.exhausted))
+            if constant
+            else each.diagnostics.warnings
             for each, constant in zip(self._parts, self._constant, strict=True)
         ]
         warnings = self._remarks(doubts)
