@@ -284,6 +284,7 @@ def test_a_curve_plots_with_its_band(curve_run, named):
     assert ax.get_xlabel() == "time"
     assert_array_equal(ax.lines[0].get_xydata(), np.column_stack([TIMES, result.mean]))
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == set(np.ravel(result.interval(0.5)))
+    assert pmbq.plot_integral(named).get_yticklabels()[1].get_text().startswith("rise\n1.7")
     with pytest.raises(ValueError, match=r"result\['wave'\]"):
         pmbq.plot_history(named)
     pyplot.close("all")

@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from pmbq.inputs.outputs import MOST_ROWS
+from pmbq.results.by_output import OutputsEstimate
+from pmbq.results.digits import plus_minus
 from pmbq.results.estimate import Estimate
 from pmbq.results.plots.canvas import (
     TRUTH,
@@ -83,6 +85,10 @@ def draw_entries(
     quantities = literal(" / ".join(dict.fromkeys(each.quantity for _, each in labelled)))
     is_curve = labels.dtype.kind in "fiu" and len(labels) > MOST_ROWS
     handles = (_curves if is_curve else _rows)(ax, labels, figures, truth, quantities)
+    if len(labelled) == 1 and isinstance(only := labelled[0][1], OutputsEstimate) and len(only) <= MOST_ROWS:
+        # Outputs may be in any units, and one axis then shows no interval's width.
+        ticks = [f"{literal(name, 24)}\n{plus_minus(each.mean, each.sd)}" for name, each in only.items()]
+        ax.set_yticklabels(ticks)
     explained = f"mean and {100 * prob:g}% interval"
     names = [literal(name, 28) or explained for name, _ in labelled] + ["truth"] * (truth is not None)
     legend(ax, list(zip(handles, names, strict=True)), None if explained in names else explained)
