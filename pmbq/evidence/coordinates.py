@@ -1,21 +1,20 @@
-"""The three coordinates of an evidence, and the maps between them.
+"""An evidence's model, and the map from the user's parameters to latent ones.
 
-They are the user's parameters x; latent ones z, in which the prior is a standard normal; and local ones
-u, in which the posterior, as far as it is known, has mean 0 and covariance I.
+In latent coordinates the prior is a standard normal. `atlas.py` goes on from there to local ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from pmbq.fit.laplace import Normal
-from pmbq.gp.draws import Arrays
+from pmbq.evidence.funnel import Funnel
 from pmbq.gp.kernels import ExpQuad, Matern32, Matern52
-from pmbq.gp.trend import Quadratic
+from pmbq.gp.trend import Constant
 from pmbq.inputs.axes import LatentAxis, NormalAxis, UniformAxis, clear_of_edges
 from pmbq.inputs.measure import Measure
 from pmbq.model.specification import Specification
@@ -23,16 +22,24 @@ from pmbq.model.specification import Specification
 KERNELS = (ExpQuad(), Matern52(), Matern32())
 _REACH = 7.0  # of a latent coordinate, where float64 cannot hold the prior's quantiles any farther
 _EDGE_SPACINGS, _WIDEST_MARGIN = 64, 0.01  # nodes keep this many floats, or this share, off a uniform's ends
-_WIDEST = 2.0  # the whitening's greatest sd, in units of the prior's; it is 1 while the density is tempered
-_CORE_RADIUS = 12.0  # in local coordinates: a whitening is stretched until the high nodes lie within it
-_SHRINKAGE = 0.1  # the prior precision of the trend's curvature, in units of the amplitude
 
 
 @dataclass(frozen=True, eq=False)
 class _LocalSpecification(Specification):
+    local_trend: Constant = field(kw_only=True)
+
     @property
-    def trend(self) -> Quadratic:
-        return Quadratic(shrinkage=_SHRINKAGE)
+    def trend(self) -> Constant:
+        return self.local_trend
+
+
+class Structure(NamedTuple):
+    """What a PyMC model's graph tells, as plain numbers that a file can hold."""
+
+    relabellings: Sequence[Any] = []  # families of maps that may be symmetries, in the user's units
+    funnel: Sequence[Any] = []  # its location and log scale, if the priors make a hierarchy
+    log_prior_mass: float = 0.0  # below 0 if a transform cuts the prior, as `ordered` does
+    log_prior_mass_sd: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +51,10 @@ class JointSpecification(Specification):
     """
 
     joint: bool = field(default=False, kw_only=True)
+    structure: Structure = field(default=Structure(), kw_only=True)
 
     @classmethod
-    def of(cls, priors: Measure, noise: Any = None, *, joint: bool = False) -> "JointSpecification":
+    def of(cls, priors: Measure, noise: Any = None) -> "JointSpecification":
         if noise is True or not (noise is None or (isinstance(noise, Real) and 0 <= float(noise) < np.inf)):
             raise ValueError(
                 f"noise is {noise!r}; give the log-likelihood's standard deviation, as a number."
@@ -64,20 +72,29 @@ class JointSpecification(Specification):
             for axis in priors.axes
         )
         known_noise = None if noise is None else np.array(float(noise))
-        return cls(replace(priors, axes=axes), KERNELS, None, known_noise, joint=joint)
+        return cls(replace(priors, axes=axes), KERNELS, None, known_noise)
 
     def model_dict(self) -> dict[str, Any]:
-        return super().model_dict() | {"joint": self.joint}
+        return super().model_dict() | {"joint": self.joint, "structure": self.structure._asdict()}
 
     @classmethod
     def from_dicts(cls, measure: dict[str, Any], data: dict[str, Any]) -> "JointSpecification":
-        return cls(**vars(Specification.from_dicts(measure, data)), joint=data["joint"])
+        plain, structure = Specification.from_dicts(measure, data), Structure(**data.get("structure", {}))
+        return cls(**vars(plain), joint=data["joint"], structure=structure)
+
+    def local(self, trend: Constant) -> Specification:
+        """The GP's model, on local coordinates."""
+        axes = (NormalAxis(0.0, 1.0, "norm(0, 1)"),) * self.measure.dim
+        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), self.kernels, local_trend=trend)
+
+    @cached_property
+    def funnel(self) -> Funnel:
+        rows = self.structure.funnel
+        return Funnel(np.array(rows[0]), np.array(rows[1])) if rows else Funnel.none(self.measure.dim)
 
     @property
-    def local(self) -> Specification:
-        """The GP's model, on whitened coordinates."""
-        axes = (NormalAxis(0.0, 1.0, "norm(0, 1)"),) * self.measure.dim
-        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), self.kernels)
+    def positive(self) -> np.ndarray:
+        return np.array([axis.support[0] >= 0 for axis in self.measure.axes])
 
     def require_support(self, nodes: np.ndarray) -> None:
         standard = self.measure.to_standard(nodes)
@@ -104,7 +121,7 @@ class JointSpecification(Specification):
     def log_weight(self, latent: np.ndarray) -> np.ndarray:
         """What turns a value into the log joint density in latent coordinates."""
         if self.joint:
-            return np.full(len(latent), np.log(self.measure.unit).sum())
+            return np.full(len(latent), np.log(self.measure.unit).sum() - self.structure.log_prior_mass)
         return -0.5 * (latent**2 + np.log(2 * np.pi)).sum(1)
 
     @cached_property
@@ -120,40 +137,3 @@ class JointSpecification(Specification):
             else:
                 bounds.append(np.array([-np.inf, np.inf]))
         return np.array(bounds).T
-
-
-@dataclass(frozen=True, eq=False)
-class Whitening(Normal):
-    """z = centre + factor·u, fitted to the posterior raised to the power 1 / temperature."""
-
-    temperature: float
-
-    @classmethod
-    def of(cls, centre: np.ndarray, covariance: np.ndarray, temperature: float) -> "Whitening":
-        # The kernels are products over axes, so take the root that stays closest to the user's axes.
-        sd = np.sqrt(np.diag(covariance))
-        variances, directions = np.linalg.eigh(covariance / sd / sd[:, None])
-        root = (directions * np.sqrt(np.maximum(variances, 1e-14))) @ directions.T
-        return cls(centre, np.maximum(sd, 1e-12)[:, None] * root, temperature)
-
-    @classmethod
-    def recalled(cls, memory: Arrays) -> "Whitening | None":
-        if "centre" not in memory:
-            return None
-        return cls(memory["centre"], memory["factor"], float(memory["temperature"]))
-
-    def to_arrays(self) -> Arrays:
-        return {name: np.asarray(each) for name, each in vars(self).items()}
-
-    def adjusted(self, temperature: float, core: np.ndarray) -> "Whitening":
-        """The whitening at another temperature, stretched if need be to hold the latent points `core`."""
-        directions, sds, _ = np.linalg.svd(self.factor * np.sqrt(temperature / self.temperature))
-        covariance = (directions * np.minimum(sds, _WIDEST if temperature == 1 else 1.0) ** 2) @ directions.T
-        for _ in core:
-            whitening = Whitening.of(self.centre, covariance, temperature)
-            radii = np.linalg.norm(whitening.whiten(core), axis=1)
-            if radii.max() <= _CORE_RADIUS:
-                break
-            offset = core[radii.argmax()] - self.centre
-            covariance = covariance + np.outer(offset, offset) / _CORE_RADIUS**2
-        return Whitening.of(self.centre, covariance, temperature)

@@ -27,6 +27,7 @@ _ZERO_REACH = 10.0  # reaches within which a node of zero likelihood shapes the 
 
 # Adapting a proposal. Its guard is a narrow normal at some high nodes, so that no mode once seen is lost.
 _GUARD_NODES, _GUARD_SD, _GUARD_SHARE = 12, 0.4, 0.06
+_LEAST_SHARE = 0.1  # of the points, roughly, that any island gets
 _ADAPTATIONS, _ENOUGH_EFFECTIVE = 5, 1 / 6  # refits, and the effective share of points that ends them
 _STEERING_COMPONENTS, _RESULT_COMPONENTS = 8, 12  # the most in a proposal
 _WARM_POINTS, _COLD_POINTS = 2048, 4096  # that a result's proposal is fitted to: tempered, then not
@@ -52,7 +53,7 @@ class SurrogateDensity:
     @cached_property
     def nodes(self) -> np.ndarray:
         """All of them, in local coordinates."""
-        return self.problem.whitening.whiten(self.problem.joint.latent)
+        return self.problem.joint.places.local()
 
     @cached_property
     def core(self) -> np.ndarray:
@@ -68,13 +69,15 @@ class SurrogateDensity:
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The height's mean and sd."""
         mean, sd = self.surrogate.pooled_prediction(points)
-        return self.problem.height(points, mean), self.problem.whitening.temperature * sd
+        problem = self.problem
+        return problem.height(points, mean / problem.scale), problem.units(points) * sd / problem.scale
 
     @cached_property
     def infeasible(self) -> np.ndarray:
         """The nodes of zero likelihood, and those beyond a cliff that the GP does not follow."""
         joint = self.problem.joint
         infeasible = joint.depth > _CLIFF_DEPTH * joint.core_depth
+        infeasible[joint.aside] = False
         # Farther off, a node lies outside the trusted region anyway.
         reaches = np.where(joint.feasible, 1, _ZERO_REACH)
         infeasible &= cdist(self.nodes, self.core).min(1) < reaches * self._reach
@@ -98,20 +101,21 @@ class SurrogateDensity:
         return self.boundary_given(self.nodes[:0], np.empty(0, bool))
 
     def sample(self, proposal: Proposal, count: int, rng: np.random.Generator) -> ImportanceSample:
-        whitening, (points, log_volume) = self.problem.whitening, proposal.sample(count, rng)
+        atlas, (points, log_volume) = self.problem.atlas, proposal.sample(count, rng)
         gaps = cdist(points, self.core)
         distance = gaps.min(1) / self._reach
-        latent, (low, high) = whitening.colour(points), self.problem.joint.specification.latent_bounds
+        latent, (low, high) = atlas.latent(points), self.problem.joint.specification.latent_bounds
         margin = np.minimum(latent - low, high - latent).min(1)
         height, sd = np.zeros(count), np.zeros(count)
         near = (distance < _FARTHEST) & (margin > 0)
+        near[near] = atlas.owns(points[near])
         height[near], sd[near] = self.predict(points[near])
-        unsure = ~(sd < _SURE * whitening.temperature)
+        unsure = ~(sd < _SURE * atlas.temperature)
         trusted = near & ~(unsure & (distance > 1)) & np.isfinite(height + sd)
         # Above what a normal would reach from the nodes, the GP is believed only as far as it is sure.
         depths = np.sort(self.problem.joint.depth)[: len(self.core)]
-        ceiling = whitening.temperature * (gaps - gaps**2 / 2 - depths).max(1)
-        cautious = height - _CAUTION * np.maximum(sd - _SURE * whitening.temperature, 0)
+        ceiling = atlas.temperature * (gaps - gaps**2 / 2 - depths).max(1)
+        cautious = height - _CAUTION * np.maximum(sd - _SURE * atlas.temperature, 0)
         height = np.minimum(height, np.maximum(cautious, ceiling))
         return ImportanceSample(
             points,
@@ -131,22 +135,35 @@ class SurrogateDensity:
         components: int = _STEERING_COMPONENTS,
     ) -> tuple[Proposal, ImportanceSample]:
         """A proposal for the tempered density, and a sample from it."""
-        scale = np.sqrt(temperature / self.problem.whitening.temperature)
+        scale = np.sqrt(temperature / self.problem.atlas.temperature)
         spread = np.unique(np.geomspace(1, len(self.core), _GUARD_NODES).astype(int)) - 1
         guard = Proposal.around(self.core[spread], _GUARD_SD * scale)
-        proposal = start or Proposal.around(np.zeros((1, self.core.shape[1])), 1.0).mixed(guard, 0.5)
+        proposal = start or Proposal.around(self.problem.atlas.origins, 1.0).mixed(guard, 0.5)
         sample = self.sample(proposal, count, rng)
         for _ in range(_ADAPTATIONS):
-            fitted = proposal.refitted(sample.points, sample.weights(temperature), components, rng)
-            proposal = fitted.mixed(guard, _GUARD_SHARE)
+            proposal = self._refitted(proposal, sample, temperature, components, rng).mixed(guard, _GUARD_SHARE)
             sample = self.sample(proposal, count, rng)
             if 1 / (sample.weights(temperature) ** 2).sum() > _ENOUGH_EFFECTIVE * count:
                 break
         return proposal, sample
 
+    def _refitted(
+        self, last: Proposal, sample: ImportanceSample, temperature: float, most: int, rng: np.random.Generator
+    ) -> Proposal:
+        """Island by island. A light one gets more points than its mass alone would, to be fitted by."""
+        atlas, weights = self.problem.atlas, sample.weights(temperature)
+        island, proposal, total = atlas.scores(sample.points)[0], last, 0.0
+        for index, origin in enumerate(atlas.origins):
+            own, part = weights[island == index], Proposal.around(origin[None], 1.0)
+            if (mass := own.sum()) > 1e-100:
+                part = last.refitted(sample.points[island == index], own / mass, -(-most // len(atlas)), rng)
+            total += (share := np.sqrt(mass) + _LEAST_SHARE)
+            proposal = proposal.mixed(part, share / total) if index else part
+        return proposal
+
     def best_proposal(self, rng: np.random.Generator) -> Proposal:
         """Of one normal and a mixture of many, the one whose estimates scatter less."""
-        start, _ = self.adapted(self.problem.whitening.temperature, _WARM_POINTS, rng)
+        start, _ = self.adapted(self.problem.atlas.temperature, _WARM_POINTS, rng)
         options = [self.adapted(1.0, _COLD_POINTS, rng, start, most)[0] for most in (1, _RESULT_COMPONENTS)]
 
         def scatter(proposal: Proposal) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmbq.evidence.density import SurrogateDensity
-from pmbq.evidence.valleys import beyond_a_valley
 from pmbq.fit.posterior import Posterior
 from pmbq.results import leave_one_out
 from pmbq.results.checks import poor_mixing
@@ -22,6 +21,7 @@ _SOURCES = {
     "boundary": "zero-likelihood boundary",
     "drift": "recent drift",
     "other_mode": "another mode",
+    "prior_mass": "the ordered prior's mass",
 }
 
 
@@ -78,12 +78,12 @@ def diagnose_evidence(posterior: Posterior) -> EvidenceDiagnostics:
 
 
 def _other_mode(density: SurrogateDensity) -> str | None:
-    if (row := beyond_a_valley(density)) is None:
+    if (row := density.problem.doubt) is None:
         return None
     return (
-        f"The posterior may have another mode, which was not measured: the node in row {row} lies beyond a "
-        "valley. The interval allows for a mode about as heavy as the one found, but log Z may be higher "
-        "still. Split the prior between the modes and add their evidences, or remove the symmetry."
+        f"The posterior may have another mode, which was not measured: the node in row {row} is higher "
+        "than the modes found explain, and the search from it has not ended. The interval allows for a mode "
+        "about as heavy as those, but log Z may be higher still. Run again with a larger budget."
     )
 
 

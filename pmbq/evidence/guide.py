@@ -1,35 +1,37 @@
 """Follow the posterior from one evaluation to the next, cheaply, to choose nodes by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from pmbq.evidence.coordinates import Whitening
+from pmbq.design.sequence import space_filling
+from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.density import SurrogateDensity
-from pmbq.evidence.importance import ImportanceSample
-from pmbq.evidence.log_joint import JointProblem, LogJoint
+from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
+from pmbq.evidence.recharting import is_settled, recharted
+from pmbq.evidence.scout import Report, Scout, Scouting, Stage
 from pmbq.evidence.search import Search, near_feasible
 from pmbq.evidence.target import Effort, LogEvidence
 from pmbq.fit.members import approximate, member_weights
 from pmbq.gp.draws import Arrays, Draws
-from pmbq.gp.weighted import moments, resample
 from pmbq.model.members import Member
 from pmbq.surrogate import Surrogate
 from pmbq.targets.target import Answer
 
 _DRAWS = 4  # of the hyperparameters: the mode, and the rest from Laplace's approximation
 _QUICK = Effort(replicates=4, points=1024, atoms=128)  # enough to steer by; a result takes more
-_ROUNDS = 2  # the most fits of the whitening after one evaluation
-# A whitening is good enough once the next would move it by fewer sds, and stretch its logarithm by less.
-_SETTLED_SHIFT, _SETTLED_STRETCH = 2.0, 0.6
-_MOST_STRETCH = 3.0  # the factor by which one step may widen or narrow the whitening
-_TOP_NODES = 4  # for each parameter and one more: the highest nodes, whose spread guides an unsure GP
-_RIM_STRETCH = 0.5  # of the way to mass that is piled against the rim, added to the whitening's width
+_ROUNDS = 2  # the most fits of the atlas after one evaluation
+_CHARTED = 1.0  # nats: the GP's mean sd under the density, below which other modes are looked for
+# A fit costs n³ and one more node changes it little, so it plans this share of the nodes so far.
+_PLANNED, _PLANNED_WHILE_WARM = 0.1, 0.06
+_SURPRISE = 1.0  # nats: a node this far above all earlier ones ends the plan
 
 
 @dataclass(frozen=True, eq=False)
-class FeasibilityGuide:
-    """Looks around the few nodes whose likelihood is not zero, until there are enough for a GP."""
+class OpeningGuide:
+    """Draws from the prior, and then looks around any nodes of some likelihood, until a GP can be fitted."""
 
     joint: LogJoint
 
@@ -43,88 +45,135 @@ class FeasibilityGuide:
     def choose(
         self, memory: Arrays, avoided: np.ndarray, count: int, left: int | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, Arrays]:
-        return self.joint.specification.within_reach(near_feasible(self.joint, count, rng)), memory
+        joint, specification = self.joint, self.joint.specification
+        if len(joint.data) >= fewest_values(avoided.shape[1]) and joint.feasible.any():
+            return specification.within_reach(near_feasible(joint, count, rng)), memory
+        # Only a hierarchy starts here: the loop's own sequence would take its parameters as independent.
+        funnel, seed = specification.funnel, memory.get("design_seed", np.array(rng.integers(2**63)))
+        taken = funnel.straighten(np.vstack([joint.latent, specification.to_latent(avoided)]))
+        points = space_filling(specification.measure, taken, count, np.random.default_rng(int(seed)))
+        return specification.within_reach(funnel.bend(points)), memory | {"design_seed": seed}
 
     def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
         return False
 
 
-@dataclass(frozen=True, eq=False)
-class EvidenceGuide:
+class Fit(NamedTuple):
     """The GP at the hyperparameters' mode, with a few draws from Laplace's approximation.
 
-    The coordinates move at each step, so draws cannot be reweighted as an integral's are.
+    The coordinates move at each fit, so draws cannot be reweighted as an integral's are.
     """
 
     search: Search
+    memory: Arrays  # with the atlas that it implies
+
+
+@dataclass(frozen=True, eq=False)
+class EvidenceGuide:
+    """The scout's nodes come first, then those that the last fit planned."""
+
+    joint: LogJoint
+    report: Report
+    fit: Fit | None  # of these very data, if the plan called for one
     memory: Arrays
 
-    def estimate(self, rng: np.random.Generator) -> Answer:
-        density, proposal = self.search.density, self.search.proposal
-        if density.problem.whitening.temperature > 1:
+    @classmethod
+    def of(cls, joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> "EvidenceGuide":
+        report, found = scouted(joint, memory, rng)
+        memory = remembered(memory, report)
+        planned = int(memory.get("fitted_at", 0))
+        surprised = joint.latent_values.max() > joint.latent_values[:planned].max(initial=-np.inf) + _SURPRISE
+        if found or surprised:
+            memory = memory | {"plan": joint.latent[:0]}
+        if len(report.wanted) or len(memory["plan"]):
+            return cls(joint, report, None, memory)
+        fit = follow(joint, report, memory, rng)
+        report, _ = scouted(joint, fit.memory, rng)
+        return cls(joint, report, fit, remembered(fit.memory, report))
+
+    def estimate(self, rng: np.random.Generator) -> Answer | None:
+        if self.fit is None:
+            return None
+        search = self.fit.search
+        density, proposal = search.density, search.proposal
+        if density.problem.atlas.temperature > 1:
             proposal, _ = density.adapted(1.0, _QUICK.points // 2, rng, proposal)
-        return LogEvidence().estimate(density, self.search.surrogate, proposal, _QUICK, rng)
+        surrogate = replace(search.surrogate, problem=replace(density.problem, doubt=self.report.doubt))
+        return LogEvidence().roughly(density, surrogate, proposal, _QUICK, rng)
 
     def choose(
         self, memory: Arrays, avoided: np.ndarray, count: int, left: int | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, Arrays]:
-        specification = self.search.density.problem.joint.specification
-        latent = self.search.next_latent(specification.to_latent(avoided), count, rng)
-        return specification.within_reach(latent), memory
+        joint, specification, wanted = self.joint, self.joint.specification, self.report.wanted
+        asked = memory["scout_asked"]
+        errands = wanted[cdist(wanted, asked[:, :-1]).min(1, initial=np.inf) > 1e-12][:count]
+        memory = memory | {"scout_asked": np.vstack([asked, np.c_[errands, np.full(len(errands), len(joint.data))]])}
+        nodes = np.vstack([errands, memory["plan"]])
+        if len(nodes) < count:
+            fit = self.fit or follow(joint, self.report, memory, rng)
+            share = _PLANNED if fit.search.temperature == 1 else _PLANNED_WHILE_WARM
+            size = max(count - len(nodes), min(int(share * len(joint.data)), len(joint.data) if left is None else left))
+            pending = np.vstack([specification.to_latent(avoided), nodes])
+            nodes = np.vstack([nodes, fit.search.next_latent(pending, size, rng)])
+            memory = memory if self.fit else memory | fit.memory
+        return specification.within_reach(nodes[:count]), memory | {"plan": nodes[count:]}
 
     def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
-        return True
+        """However narrow the interval, the search for other modes must first run its course."""
+        return self.report.is_done
 
 
-def follow(joint: LogJoint, memory: Arrays, rng: np.random.Generator, rounds: int = _ROUNDS) -> EvidenceGuide:
-    """Fit the GP in the last whitening, and again in the one that it implies while that is far off."""
+def scouted(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[Report, bool]:
+    """The scout's report, and whether it has found a mode or a symmetry."""
+    scout, atlas = Scout.recalled(memory, joint.latent.shape[1]), Atlas.recalled(memory, joint.specification.funnel)
+    report = Scouting(joint, scout, atlas, bool(memory.get("charted", False)), rng).report()
+    return report, report.atlas is not atlas or len(report.scout.symmetries) != len(scout.symmetries)
+
+
+def closing_report(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> Report:
+    """For a result: a search that has not begun must own up to its leads too."""
+    stage = np.maximum(memory["scout_stage"], Stage.WAITING)
+    return scouted(joint, memory | {"scout_stage": stage, "charted": memory["temperature"] == 1}, rng)[0]
+
+
+def remembered(memory: Arrays, report: Report) -> Arrays:
+    atlas = {} if report.atlas is None else report.atlas.to_arrays()
+    uncharted = {"charted": np.array(False)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
+    return {"plan": report.wanted[:0]} | memory | report.scout.to_arrays() | atlas | uncharted
+
+
+def charted(joint: LogJoint, report: Report, memory: Arrays) -> LogJoint:
+    atlas = Atlas.recalled(memory, joint.specification.funnel)
+    return replace(joint, aside=report.aside).charted(atlas, report.scout.symmetries)
+
+
+def follow(
+    joint: LogJoint, report: Report, memory: Arrays, rng: np.random.Generator, rounds: int = _ROUNDS
+) -> Fit:
+    """Fit the GP in the last atlas, and again in the one that it implies while that is far off."""
     for _ in range(rounds):
-        guide = _step(joint, memory, rng)
-        old, memory = guide.search.density.problem.whitening, guide.memory
-        stretch = np.linalg.svd(np.linalg.solve(old.factor, memory["factor"]), compute_uv=False)
-        shift = np.linalg.norm(old.whiten(memory["centre"][None]))
-        if shift < _SETTLED_SHIFT and np.abs(np.log(stretch)).max() < _SETTLED_STRETCH:
+        problem = JointProblem.localise(charted(joint, report, memory))
+        surrogate, learnt = _approximated(problem, memory, rng)
+        density = SurrogateDensity(problem, surrogate.take([0]), int(rng.integers(2**63)))
+        temperature = problem.atlas.temperature
+        search = Search(density, surrogate, *density.adapted(temperature, _QUICK.points, rng), temperature)
+        atlas = recharted(density, search.sample)
+        settled = is_settled(problem.atlas, atlas)
+        memory = memory | learnt | atlas.to_arrays()
+        if settled:
             break
-    return guide
+    known = settled and temperature == 1 and search.mean_sd < _CHARTED
+    return Fit(search, memory | {"charted": np.array(known), "fitted_at": np.array(len(joint.data))})
 
 
-def _step(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> EvidenceGuide:
-    problem = JointProblem.localise(joint, joint.whitening(Whitening.recalled(memory)))
-    members = [Member(index) for index in range(len(problem.specification.kernels))]
-    fits = approximate(
-        problem.rounded(), dict(zip(members, memory.get("modes", [None] * len(members)), strict=True))
-    )
-    weights = member_weights(fits)
-
-    dim, picked = fits[0].density.dim, np.bincount(resample(weights, _DRAWS - 1, rng), minlength=len(fits))
-    parts = [fits[int(weights.argmax())].laplace_draws(np.zeros((1, dim)))]
-    parts += [
-        fit.laplace_draws(rng.standard_normal((n, dim))) for fit, n in zip(fits, picked, strict=True) if n
-    ]
-    surrogate = Surrogate(problem, Draws.join(parts))
-    surrogate = surrogate.take(np.isfinite(surrogate.summarise().misfit))
-
-    density = SurrogateDensity(problem, surrogate.take([0]), int(rng.integers(2**63)))
-    proposal, sample = density.adapted(problem.whitening.temperature, _QUICK.points, rng)
-    modes = np.array([fit.mode for fit in fits])
-    memory = _moved(density, sample).to_arrays() | {"modes": modes}
-    return EvidenceGuide(Search(density, surrogate, proposal, sample, problem.whitening.temperature), memory)
-
-
-def _moved(density: SurrogateDensity, sample: ImportanceSample) -> Whitening:
-    """The sample's mean and covariance, as far as one step may change the whitening."""
-    whitening = density.problem.whitening
-    weights = sample.weights(whitening.temperature)
-    mean, covariance = moments(sample.points, weights)
-    # While the GP is unsure, the highest nodes are the better guide.
-    variance = (weights @ sample.sd / whitening.temperature) ** 2
-    top = density.core[: _TOP_NODES * (len(mean) + 1)]
-    share = variance / (1 + variance)
-    centre, spread = moments(top, np.full(len(top), 1 / len(top)))
-    mean, covariance = (1 - share) * mean + share * centre, (1 - share) * covariance + share * spread
-    # Mass that is piled against the rim says which way to go, but not how wide the posterior is.
-    rim = (1 - share) * weights @ sample.edge
-    covariance = (1 - rim) * covariance + rim * (np.eye(len(mean)) + _RIM_STRETCH**2 * np.outer(mean, mean))
-    variances, directions = np.linalg.eigh(covariance)
-    root = whitening.factor @ directions * np.sqrt(np.clip(variances, _MOST_STRETCH**-2, _MOST_STRETCH**2))
-    return Whitening.of(whitening.colour(mean), root @ root.T, whitening.temperature)
+def _approximated(problem: JointProblem, memory: Arrays, rng: np.random.Generator) -> tuple[Surrogate, Arrays]:
+    """Under the likelier of two kernels: the last fit's, and each other in turn."""
+    count = len(problem.specification.kernels)
+    best, turn = memory.get("kernels", np.array([1, 0]))
+    rival = (best + 1 + turn % (count - 1)) % count
+    fits = approximate(problem.rounded(), {Member(int(each)): memory.get("mode") for each in (best, rival)})
+    fit = fits[int(member_weights(fits).argmax())]
+    scores = rng.standard_normal((_DRAWS, fit.density.dim)) * (np.arange(_DRAWS) > 0)[:, None]
+    surrogate = Surrogate(problem, Draws(fit.laplace_draws(scores)))
+    learnt = {"kernels": np.array([fit.member.kernel, turn + 1]), "mode": fit.mode}
+    return surrogate.take(np.isfinite(surrogate.summarise().misfit)), learnt

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pmbq.gp.functionals import WeightedSum
 from pmbq.gp.weighted import resample
 
 MOST_RAISED = 3.0  # tempered nats: the most that the GP's sd may add to a point's height
@@ -33,14 +32,13 @@ class ImportanceSample(NamedTuple):
     def weights(self, temperature: float = 1.0, sds: float = 0.0) -> np.ndarray:
         return special.softmax(self.log_mass(temperature, sds))
 
-    def atoms(self, count: int, rng: np.random.Generator, sds: float = 0.0) -> tuple[np.ndarray, WeightedSum]:
-        """A few rows, and the sum over them that stands for the density, raised by this many sds."""
+    def atoms(self, count: int, rng: np.random.Generator, sds: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """A few rows, and weights with which they stand for the density, raised by this many sds."""
         log_mass = self.log_mass(sds=sds)
         # The GP is least sure in the tails, so they get more atoms than their mass alone would.
         chance = special.softmax(log_mass) * (1e-9 + np.minimum(self.sd, _MOST_SD)) ** _SD_POWER
         rows, repeats = np.unique(resample(chance, count, rng), return_counts=True)
-        weights = special.softmax(log_mass[rows] + np.log(repeats / chance[rows]))
-        return rows, WeightedSum(self.points[rows], weights)
+        return rows, special.softmax(log_mass[rows] + np.log(repeats / chance[rows]))
 
     @staticmethod
     def join(parts: list["ImportanceSample"]) -> "ImportanceSample":

@@ -1,13 +1,19 @@
 """The evaluations as log joint densities, and the regression problem that they make near the posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from pmbq.evidence.coordinates import JointSpecification, Whitening
+from pmbq.evidence.atlas import Atlas, Places, around
+from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.terms import choose_terms
+from pmbq.evidence.trend import LocalTrend, envelope, quadratic_size
+from pmbq.fit.laplace import Normal
 from pmbq.gp import algebra
 from pmbq.gp.draws import Arrays
+from pmbq.gp.functionals import WeightedSum
+from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
 from pmbq.model.problem import Problem
 
@@ -21,7 +27,10 @@ _KNEE = 1.5  # core depths, plus |u|², below which depth counts on a log scale
 _KNEE_SLACK = 0.3  # the share of that compressed part which is added to a value's slack
 _NOISE_FLOOR, _ROUNDING = 1e-5, 1e-13  # no value is fitted more closely: in nats, and relative to the best
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
-_RIDGE = 0.1  # the share added to the first whitening's variances, which rest on few nodes
+_TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
+_WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
+import os
+_T=int(os.environ.get("ET",1))
 
 
 def fewest_values(dim: int) -> int:
@@ -31,18 +40,31 @@ def fewest_values(dim: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class LogJoint:
-    """All evaluations, as log joint densities at latent points."""
+    """All evaluations, as log joint densities: per unit of latent space or, given an atlas, of local space."""
 
     specification: JointSpecification
     data: Data
+    atlas: Atlas | None = None
+    aside: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows that may lie on an uncharted mode
 
     @cached_property
     def latent(self) -> np.ndarray:
         return self.specification.to_latent(self.data.nodes)
 
     @cached_property
-    def values(self) -> np.ndarray:
+    def latent_values(self) -> np.ndarray:
         return np.where(self.feasible, self.data.values + self.specification.log_weight(self.latent), -np.inf)
+
+    @cached_property
+    def places(self) -> Places:
+        assert self.atlas is not None
+        return self.atlas.locate(self.latent)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        values = self.latent_values + (0.0 if self.atlas is None else self.places.log_volume)
+        values[self.aside] = -np.inf
+        return values
 
     @cached_property
     def feasible(self) -> np.ndarray:
@@ -61,16 +83,20 @@ class LogJoint:
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        """The rows with a likelihood above zero, less repeats."""
-        rows = np.flatnonzero(self.feasible)
+        """The rows with a likelihood above zero, less repeats and those set aside."""
+        rows = np.setdiff1d(np.flatnonzero(self.feasible), self.aside)
         return rows[self.data.take(rows).distinct_rows(self.specification.measure)] if len(rows) else rows
 
     @property
     def best(self) -> float:
         return float(self.values.max())
 
-    @cached_property
+    @property
     def temperature(self) -> float:
+        assert self.atlas is not None
+        return self.atlas.temperature
+
+    def _least_temperature(self) -> float:
         """The least, from 1 up, at which enough nodes lie in the bulk of the tempered posterior."""
         dim, depths = self.latent.shape[1], np.sort(self.best - self.values[self.distinct])
         enough = max(dim + 2, min(len(depths) // 2, fewest_values(dim)))
@@ -95,52 +121,102 @@ class LogJoint:
         ratio = np.clip(depth / self.core_depth, 0, 1e6) ** _SLACK_POWER
         return _SLACK * np.abs(depth) * ratio / (1 + ratio)
 
-    def whitening(self, last: Whitening | None) -> Whitening:
-        """The last whitening, or the prior's, brought up to date with the nodes."""
-        if last is None:
-            top = self.latent[self.distinct[np.argsort(self.depth[self.distinct])]]
-            top = top[: fewest_values(top.shape[1])]
-            covariance = np.atleast_2d(np.cov(top.T))
-            covariance += _RIDGE * np.diag(np.diag(covariance)) + 1e-12 * np.eye(len(covariance))
-            last = Whitening.of(top.mean(0), covariance, self.temperature)
-        return last.adjusted(self.temperature, self.latent[self.in_core])
+    def highest(self, island: int) -> np.ndarray:
+        """The rows on this island, the highest first."""
+        rows = self.distinct[self.places.island[self.distinct] == island]
+        return rows[np.argsort(-self.values[rows], kind="stable")]
+
+    def charted(self, last: Atlas | None, symmetries: np.ndarray) -> "LogJoint":
+        """Under the last atlas, or a first one, brought up to date with the nodes."""
+        joint = replace(self, atlas=replace(last, symmetries=symmetries) if last else self._first(symmetries))
+        while True:
+            assert (atlas := joint.atlas) is not None
+            temperature, straight = joint._least_temperature(), joint.places.straight
+            high = joint.values >= joint.best - temperature * joint.core_depth
+            cores = [straight[high & (joint.places.island == each)] for each in range(len(atlas))]
+            adjusted = replace(self, atlas=atlas.adjusted(temperature, cores))
+            bare = [each for each in np.argsort(atlas.shares) if not adjusted._can_hold(each)]
+            if len(atlas) == 1 or not bare:
+                return adjusted
+            joint = replace(self, atlas=atlas.without(bare[0]))
+
+    def _first(self, symmetries: np.ndarray) -> Atlas:
+        funnel, dim = self.specification.funnel, self.latent.shape[1]
+        top = funnel.straighten(self.latent[[(self.values + funnel.log_volume(self.latent)).argmax()]])[0]
+        folded = replace(self, atlas=(atlas := Atlas((Normal(top, np.eye(dim)),), np.ones(1), 1.0, funnel, symmetries)))
+        island = around(folded.places.straight[folded.highest(0)[: fewest_values(dim)]])
+        return replace(atlas, islands=(island,), temperature=folded._least_temperature())
+
+    def _can_hold(self, island: int) -> bool:
+        """Whether an island has mass that matters, and the nodes to fit a plane to."""
+        rows = self.highest(island)
+        scores = self.places.score[rows[self.places.radius[rows] < RADIUS]]
+        return bool(self.in_core[rows].any()) and _is_well_posed(np.c_[scores, np.ones(len(scores))].T)
+
+
+def _is_well_posed(basis: np.ndarray, spare: int = 0) -> bool:
+    """Whether the nodes determine each of (terms, nodes), with some to spare."""
+    return basis.shape[1] >= len(basis) + spare and np.linalg.cond(basis) < 1 / _WELL_POSED
 
 
 @dataclass(frozen=True, eq=False)
 class JointProblem(Problem):
-    """The GP's value at u is ((log joint − best) / temperature + |u|²/2) / _SCALE.
+    """The GP's value is ((log joint − best) / temperature − baseline) / envelope / _SCALE.
 
-    So it is constant for a normal posterior in its own whitening, and falls back on that far from the nodes.
+    The baseline is the log of the atlas's normals. So little is left for the GP where they fit, and it falls
+    back on them far from the nodes.
     """
 
     joint: LogJoint
-    whitening: Whitening
+    atlas: Atlas
+    terms: np.ndarray  # of the trend, besides its quadratics
+    doubt: int | None = None  # the row of a node that may lie on a mode that is not measured
 
     @classmethod
-    def localise(cls, joint: LogJoint, whitening: Whitening) -> "JointProblem":
-        specification, dim = joint.specification.local, joint.latent.shape[1]
-        local = whitening.whiten(joint.latent)
-        rows = joint.distinct
-        rows = rows[np.linalg.norm(local[rows], axis=1) < RADIUS]
-        nodes, depth = np.ascontiguousarray(local[rows].T), joint.depth[rows]
-        # Far below the whitening's normal, depth counts on a log scale: a wall must not set the amplitude.
-        knee = _KNEE * joint.core_depth + (nodes**2).sum(0)
+    def localise(cls, joint: LogJoint, terms: np.ndarray | None = None) -> "JointProblem":
+        """`terms` are chosen for these data, unless they are given."""
+        assert (atlas := joint.atlas) is not None
+        places, dim = joint.places, joint.latent.shape[1]
+        rows = joint.distinct[places.radius[joint.distinct] < RADIUS]
+        local, depth = places.local()[rows], joint.depth[rows]
+        # Far below the island's normal, depth counts on a log scale: a wall must not set the amplitude.
+        knee = _KNEE * joint.core_depth + places.radius[rows] ** 2
         excess = knee * np.log(np.maximum(depth / knee, 1))
         depth = np.minimum(depth, knee) + excess
         shaped = joint.slack(depth) + _KNEE_SLACK * excess
-        known = np.hypot(joint.data.noise[rows], _ROUNDING * abs(joint.best)) / whitening.temperature
+        known = np.hypot(joint.data.noise[rows], _ROUNDING * abs(joint.best)) / atlas.temperature
+        width = envelope(atlas, local)
+        values, variances = (-depth - atlas.baseline(local)) / width, (shaped**2 + known**2) / width**2
+
+        high = [places.score[(places.island == each) & joint.in_core] for each in range(len(atlas))]
+        determined = tuple(_is_well_posed(Quadratic().basis(each.T), dim + 2) for each in high)
+        trend = LocalTrend(specification=joint.specification, atlas=atlas, determined=determined)
+        exact = excess == 0
+        nodes, weights = local[exact], (variances[exact] + _TERM_TOLERANCE**2) ** -0.5
+        if terms is None and determined == (True,) and _T:
+            scale = width[exact]
+            terms = choose_terms(
+                trend.physical(nodes),
+                joint.specification.positive,
+                values[exact] * scale,
+                weights / scale,
+                trend.basis(nodes.T) * scale,
+            )
+        terms = np.empty((0, 4), int) if terms is None else terms
+        trend = trend.with_terms(terms, nodes, weights)
 
         observations = algebra.Observations(
-            nodes,
+            np.ascontiguousarray(local.T),
             np.ones(dim),
-            (0.5 * (nodes**2).sum(0) - depth) / _SCALE,
-            (shaped**2 + known**2 + _NOISE_FLOOR**2) / _SCALE**2,
-            specification.trend.basis(nodes),
-            specification.trend.precision(dim),
+            values / _SCALE,
+            (variances + _NOISE_FLOOR**2) / _SCALE**2,
+            trend.basis(local.T),
+            trend.precision(dim),
             np.zeros(len(rows)),
             0.0,
         )
-        return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, whitening)
+        specification = joint.specification.local(trend)
+        return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, atlas, terms)
 
     @property
     def has_breaks(self) -> bool:
@@ -151,23 +227,34 @@ class JointProblem(Problem):
         """That of a high value; `slack_variance` adds to it for a deep one."""
         return float(self.observations.noise_variance.min())
 
-    def slack_variance(self, height: np.ndarray) -> np.ndarray:
+    def slack_variance(self, local: np.ndarray, height: np.ndarray) -> np.ndarray:
         """The further noise of a new value at this height, in the GP's units."""
-        return (self.joint.slack(-height) / self.unit) ** 2
+        return (self.joint.slack(-height) / self.units(local)) ** 2
 
     def to_arrays(self) -> Arrays:
-        return self.whitening.to_arrays()
+        doubt = np.array([] if self.doubt is None else [self.doubt], int)
+        return self.atlas.to_arrays() | {"terms": self.terms, "aside": self.joint.aside, "doubt": doubt}
+
+    def units(self, local: np.ndarray) -> np.ndarray:
+        """Nats per unit of the GP's values, at local points."""
+        return self.atlas.temperature * self.scale * envelope(self.atlas, local)
 
     def height(self, local: np.ndarray, value: np.ndarray) -> np.ndarray:
-        """The log joint density less the best one, in nats, from the GP's values in nats at local points."""
-        return self.whitening.temperature * (value - 0.5 * (local**2).sum(1))
+        """The log joint density less the best one, in nats, from the GP's values at local points."""
+        return self.units(local) * value + self.atlas.temperature * self.atlas.baseline(local)
 
-    @property
-    def unit(self) -> float:
-        """Nats per unit of the GP's values."""
-        return self.whitening.temperature * self.scale
+    def mean_height(self, local: np.ndarray, weights: np.ndarray) -> WeightedSum:
+        """The GP's part in the weighted mean of the heights at local points, in nats."""
+        return WeightedSum(local, weights * self.units(local))
 
     @property
     def log_offset(self) -> float:
         """log Z, less the log of the integral of exp(height) over local coordinates."""
-        return self.joint.best + float(np.linalg.slogdet(self.whitening.factor)[1])
+        return self.joint.best + float(np.log(len(self.atlas.symmetries)))
+
+    @cached_property
+    def starved(self) -> np.ndarray:
+        """Whether each of several islands has too few high nodes to tell its shape."""
+        joint, dim = self.joint, self.joint.latent.shape[1]
+        counts = np.bincount(joint.places.island[joint.in_core], minlength=len(self.atlas))
+        return (counts < quadratic_size(dim) + 2) & (len(self.atlas) > 1)

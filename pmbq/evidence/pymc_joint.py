@@ -12,6 +12,7 @@ import pytensor
 import xarray as xr
 from pymc.pytensorf import join_nonshared_inputs
 
+from pmbq.evidence.pymc_structure import read_structure
 from pmbq.gp.tracing import pytensor_flags
 from pmbq.inputs.distributions import normal_axis
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
@@ -61,6 +62,8 @@ class PyMCJoint:
             )
         columns = np.hstack([each.reshape(_PRIOR_DRAWS, -1) for each in drawn]).T
         self.reference = Measure(tuple(map(_reference_axis, names, columns)), names, "named")
+        shapes = dict(zip(model.free_RVs, self._shapes.values(), strict=True))
+        self.structure = read_structure(model, shapes, self.reference)
 
     def __getstate__(self) -> bytes:
         return cloudpickle.dumps(vars(self))  # plain pickle refuses a PyMC model

@@ -10,12 +10,14 @@ import pymc as pm
 import xarray as xr
 
 from pmbq.design.acquisitions import Acquisition, read_acquisition
+from pmbq.evidence.atlas import Places
 from pmbq.evidence.coordinates import JointSpecification
 from pmbq.evidence.density import SurrogateDensity
 from pmbq.evidence.diagnostics import EvidenceDiagnostics, diagnose_evidence
 from pmbq.evidence.importance import ImportanceSample
 from pmbq.evidence.log_joint import RADIUS, JointProblem
 from pmbq.evidence.proposal import Proposal
+from pmbq.evidence.symmetry import apply
 from pmbq.evidence.target import LogEvidence
 from pmbq.fit.posterior import CHAINS
 from pmbq.gp.runtime import generator, one_blas_thread
@@ -34,7 +36,6 @@ from pmbq.targets.target import Target
 _POINTS = 8192  # at a time, which bounds memory
 _POINTS_PER_DRAW = 8  # in `sample_posterior`, so that few are drawn twice
 _MOST_DRAWS = 25_000  # a chain; each of their points costs a prediction
-_LOG_EVIDENCE = LogEvidence()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,9 +47,9 @@ class EvidenceResult(Result):
 
     _constrain: Callable[[np.ndarray], dict[str, xr.DataArray]] | None = None
 
-    @property
+    @cached_property
     def _target(self) -> Target:
-        return _LOG_EVIDENCE
+        return LogEvidence()
 
     @property
     def _surrogate(self) -> Surrogate:
@@ -116,11 +117,9 @@ class EvidenceResult(Result):
         """The PyMC model of the GP's hyperparameters under each kernel."""
         return build_models(self._problem, self._posterior.weights, integral=False)
 
-    def _local(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Latent and local coordinates, and the nearest local point that is within the GP's sight."""
+    def _places(self, X: Any) -> tuple[np.ndarray, Places]:
         latent = self._specification.to_latent(read_nodes(self.measure, X))
-        local = self._problem.whitening.whiten(latent)
-        return latent, local, local / np.maximum(np.linalg.norm(local, axis=1, keepdims=True) / RADIUS, 1)
+        return latent, self._problem.atlas.locate(latent)
 
     @one_blas_thread
     def predict(self, X: Any, *, draws: int = 64) -> Prediction:
@@ -129,14 +128,16 @@ class EvidenceResult(Result):
         The model holds near the posterior. Far from it the sd is infinite, and the mean is −inf
         where the likelihood is probably zero.
         """
-        problem, (latent, local, seen) = self._problem, self._local(X)
-        height, sd = SurrogateDensity(problem, thinned(self._posterior, draws)).predict(seen)
-        height += problem.whitening.temperature * ((seen**2).sum(1) - (local**2).sum(1)) / 2
-        sd = np.where((seen == local).all(1), np.hypot(sd, problem.joint.slack(-height)), np.inf)
+        problem, (latent, places) = self._problem, self._places(X)
+        local, beyond = places.local(), np.maximum(places.radius**2 - RADIUS**2, 0.0)
+        height, sd = SurrogateDensity(problem, thinned(self._posterior, draws)).predict(places.local(RADIUS))
+        height -= problem.atlas.temperature * beyond / 2
+        sd = np.where(beyond, np.inf, np.hypot(sd, problem.joint.slack(-height)))
         if (boundary := self._density.boundary) is not None:
             for rows in chunks(len(local), _POINTS):
                 height[rows][boundary.inside(local[rows]).mean(0) < 0.5] = -np.inf
-        return Prediction(problem.joint.best + height - self._specification.log_weight(latent), sd)
+        log_weight = self._specification.log_weight(latent) + places.log_volume
+        return Prediction(problem.joint.best + height - log_weight, sd)
 
     @cached_property
     def _proposal(self) -> Proposal:
@@ -148,12 +149,11 @@ class EvidenceResult(Result):
 
         `kind` is as for an integral, with the posterior as the measure.
         """
-        kind, problem, (_, local, seen) = read_acquisition(kind), self._problem, self._local(X)
-        surrogate, (height, _) = thinned(self._posterior, draws, self._target), self._density.predict(seen)
-        value = Acquisition(kind, surrogate, seen[:0])(seen, problem.slack_variance(height)) * (
-            seen == local
-        ).all(1)
-        return value * problem.unit**2 if kind in ("ivr", "uncertainty") else value
+        kind, problem, (_, places) = read_acquisition(kind), self._problem, self._places(X)
+        seen, surrogate = places.local(RADIUS), thinned(self._posterior, draws, self._target)
+        slack = problem.slack_variance(seen, self._density.predict(seen)[0])
+        value = Acquisition(kind, surrogate, seen[:0])(seen, slack) * (places.radius <= RADIUS)
+        return value * problem.units(seen) ** 2 if kind == "uncertainty" else value
 
     @one_blas_thread
     def sample_posterior(self, draws: int = 1000, *, random_seed: Any = None) -> xr.DataTree:
@@ -170,7 +170,9 @@ class EvidenceResult(Result):
         sample = ImportanceSample.join([self._density.sample(self._proposal, _POINTS, rng) for _ in parts])
         # Where the likelihood may be zero, no draw is better than one that may be impossible.
         rows = rng.permutation(resample(sample.weights() * (sample.feasible > 0.5), total, rng))
-        nodes = self._specification.to_physical(self._problem.whitening.colour(sample.points[rows]))
+        atlas = self._problem.atlas
+        images = atlas.symmetries[rng.integers(len(atlas.symmetries), size=total)]
+        nodes = self._specification.to_physical(apply(images, atlas.latent(sample.points[rows])))
         dataset = xr.Dataset((self._constrain or self._as_named)(nodes), attrs={"inference_library": "pmbq"})
         dataset = dataset.coarsen(draw=draws).construct(draw=("chain", "draw"))
         return xr.DataTree.from_dict(

@@ -10,7 +10,6 @@ from pmbq.evidence.density import SurrogateDensity
 from pmbq.evidence.importance import MOST_RAISED, ImportanceSample
 from pmbq.evidence.log_joint import LogJoint
 from pmbq.evidence.proposal import Proposal
-from pmbq.evidence.valleys import probe
 from pmbq.gp.weighted import resample
 from pmbq.surrogate import Surrogate
 
@@ -20,9 +19,10 @@ _COOLING, _MOST_COOLINGS = 4.0, 12  # the factor by which the temperature falls,
 _KNOWN = 0.5  # tempered nats: the GP's mean sd under the density, below which it is cooled further
 _UNSURE = 2.0  # nats: that sd, above which the search goes on
 _SETTLED = 0.002  # and below which there is little left to learn of the mode
-_PEAK_GAP, _PROBE_GAP = 0.5, 1.0  # a pending node this near already tests a peak, or a valley
+_PEAK_GAP = 0.5  # a pending node this near already tests a peak
 _SEARCH_DRAWS, _SEARCH_RANK = 16, 4  # draws from the density, and the chosen one's rank by gap to nodes
 _PRIOR_DRAWS = 4  # of which the farthest from all nodes looks for another mode
+_LEAST_SHARE = 1e-3  # of the mass, for an island to be given the nodes that its trend needs
 
 # Measuring it.
 _ATOMS = 192  # that stand for the posterior in IVR
@@ -31,6 +31,7 @@ _WIDE_TEMPERATURE, _WIDE_SDS = 3.0, 2.0  # that density is tempered, and raised 
 # IVR is of first order: it lets errors of either sign cancel, which under exp they do not. So most
 # nodes go where the GP's variance is greatest, weighted by this power of the density.
 _IVR_EVERY, _TAIL_POWER = 4, 0.8
+_VARIANCE_DRAWS = 2  # of the hyperparameters, which hardly differ on where that is
 _LEAST_GAP = 1e-4  # between nodes
 _BOUNDARY_CANDIDATES, _BISECTIONS = 32, 12  # found by this many bisections, and as many drawn
 _OUTCOME_VARIANCE = 0.01  # added to a candidate's, so that one dissenting draw of the boundary counts little
@@ -44,6 +45,13 @@ def near_feasible(joint: LogJoint, count: int, rng: np.random.Generator) -> np.n
     return centres + _FEASIBLE_STEP * reach / np.sqrt(feasible.shape[1]) * rng.standard_normal(centres.shape)
 
 
+def far_afield(joint: LogJoint, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A latent point from the prior, and far from the `taken` ones."""
+    funnel = joint.specification.funnel
+    draws = rng.standard_normal((_PRIOR_DRAWS, taken.shape[1]))
+    return funnel.bend(draws)[_gaps(draws, funnel.straighten(taken)).argmax()]
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
     density: SurrogateDensity
@@ -54,21 +62,27 @@ class Search:
 
     def next_latent(self, pending: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Choose `count` latent points, each given the pending ones and those before it."""
-        whitening, search = self.density.problem.whitening, self._cooled(rng)
-        chosen = whitening.whiten(pending)
+        problem, search = self.density.problem, self._cooled(rng)
+        joint, chosen = problem.joint, pending
+        known = search.temperature == 1 and search.mean_sd < _SETTLED and self.density.boundary is None
         for _ in range(count):
-            chosen = np.vstack([chosen, search._next(chosen, rng)])
-        return whitening.colour(chosen[len(pending) :])
+            if known and (len(joint.latent) + len(chosen)) % 2 == 0 and not problem.starved.any():
+                # The modes so far are known, so half of the budget can look for another.
+                point = far_afield(joint, np.vstack([joint.latent, chosen]), rng)
+            else:
+                point = problem.atlas.latent(search._next(problem.atlas.locate(chosen).local(), rng)[None])
+            chosen = np.vstack([chosen, point])
+        return chosen[len(pending) :]
 
     @property
-    def _mean_sd(self) -> float:
+    def mean_sd(self) -> float:
         return float(self.sample.weights(self.temperature) @ self.sample.sd)
 
     def _cooled(self, rng: np.random.Generator) -> "Search":
         """At the lowest temperature at which the GP still knows the density."""
         search = self
         for _ in range(_MOST_COOLINGS):
-            if search.temperature == 1 or search._mean_sd > _KNOWN * search.temperature:
+            if search.temperature == 1 or search.mean_sd > _KNOWN * search.temperature:
                 break
             cooler = max(1.0, search.temperature / _COOLING)
             proposal, sample = self.density.adapted(cooler, len(self.sample.points), rng, search.proposal)
@@ -77,26 +91,23 @@ class Search:
 
     def _next(self, pending: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         density, sample, temperature = self.density, self.sample, self.temperature
-        whitening, taken = density.problem.whitening, np.vstack([density.nodes, pending])
+        atlas, taken = density.problem.atlas, np.vstack([density.nodes, pending])
         # A peak that the GP promises is checked first.
         possible = (sample.weights(temperature) > 1e-12) & (sample.feasible > 0.5)
         promised = np.where(possible, sample.height, -np.inf)
         peak = sample.points[promised.argmax()]
         if promised.max() > temperature and _gaps(peak, pending) > _PEAK_GAP:
             return peak
-        if whitening.temperature > 1 or self._mean_sd > _UNSURE:
+        weights = sample.weights(temperature, sds=-1.0)
+        if atlas.temperature == 1 and self.mean_sd < _UNSURE:
+            starved = density.problem.starved & (atlas.shares > _LEAST_SHARE) & (len(taken) % _IVR_EVERY > 0)
+            weights = weights * starved[atlas.scores(sample.points)[0]]
+        if weights.any():
             # So far from knowing the density, reducing variance would only probe its walls. Draw from it,
             # cautiously, and prefer a draw that is not next to a node.
-            points = sample.points[resample(sample.weights(temperature, sds=-1.0), _SEARCH_DRAWS, rng)]
+            points = sample.points[resample(weights, _SEARCH_DRAWS, rng)]
             point = points[_gaps(points, taken).argsort()[-_SEARCH_RANK]]
             return point + _LEAST_GAP * rng.standard_normal(len(point))
-        halfway = probe(density) if len(taken) % _IVR_EVERY == 1 else None
-        if halfway is not None and _gaps(halfway, pending) > _PROBE_GAP:
-            return halfway
-        if len(taken) % 2 == 0 and self._mean_sd < _SETTLED and density.boundary is None:
-            # This mode is known, so half of the budget can look for another: a prior draw far from all nodes.
-            draws = rng.standard_normal((_PRIOR_DRAWS, len(peak)))
-            return whitening.whiten(draws)[_gaps(draws, whitening.colour(taken)).argmax()]
         node, fall = self._most_informative(pending, taken, rng)
         if density.boundary is None:
             return node
@@ -108,17 +119,20 @@ class Search:
     ) -> tuple[np.ndarray, float]:
         """By turns, the node of greatest IVR or of most weighted variance; and the greatest IVR."""
         problem, sample = self.density.problem, self.sample
-        rows, atoms = sample.atoms(_ATOMS, rng, sds=1.0)
+        rows, weights = sample.atoms(_ATOMS, rng, sds=1.0)
+        atoms = problem.mean_height(sample.points[rows], weights)
         wide = resample(sample.weights(_WIDE_TEMPERATURE, _WIDE_SDS), _CANDIDATES, rng)
         rows = np.unique(np.append(rng.permutation(rows)[:_CANDIDATES], wide))
         points, height, feasible = sample.points[rows], sample.height[rows], sample.feasible[rows]
-        ivr, slack = Acquisition("ivr", self.surrogate.asked(atoms), pending), problem.slack_variance(height)
-        value = fall = problem.unit**2 * ivr(points, slack) * feasible
-        if len(taken) % _IVR_EVERY:
-            g = ivr.informed.predict(points)
+        slack, by_ivr = problem.slack_variance(points, height), len(taken) % _IVR_EVERY == 0
+        value = fall = np.zeros(len(points))
+        if by_ivr or self.density.boundary is not None:
+            value = fall = Acquisition("ivr", self.surrogate.asked(atoms), pending)(points, slack) * feasible
+        if not by_ivr:
+            g = self.surrogate.thinned(_VARIANCE_DRAWS).with_pending(pending).predict(points)
             noise = g.white_variance + problem.next_noise_variance + slack
-            learnt = (g.variance**2 / (g.variance + noise)).mean(0)
-            raised = height + _WIDE_SDS * np.minimum(problem.unit * np.sqrt(learnt), MOST_RAISED)
+            learnt = problem.units(points) ** 2 * (g.variance**2 / (g.variance + noise)).mean(0)
+            raised = height + _WIDE_SDS * np.minimum(np.sqrt(learnt), MOST_RAISED)
             value = learnt * feasible * np.exp(_TAIL_POWER * raised)
         new = _gaps(points, taken) > _LEAST_GAP
         return points[np.where(new, np.nan_to_num(value), -1).argmax()], float(fall.max())

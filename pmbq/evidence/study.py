@@ -1,25 +1,28 @@
 """What the loop needs to know of an evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pmbq.design.guide import Guide
 from pmbq.design.history import Step
-from pmbq.evidence.coordinates import JointSpecification, Whitening
-from pmbq.evidence.guide import FeasibilityGuide, follow
+from pmbq.evidence.atlas import Atlas
+from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, charted, closing_report, follow, remembered, scouted
 from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
 from pmbq.evidence.result import EvidenceResult
 from pmbq.evidence.target import LogEvidence
 from pmbq.fit.posterior import Posterior, fit_posterior
 from pmbq.gp.draws import Arrays
+from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
+from pmbq.model.members import Member
 from pmbq.model.specification import Specification
 from pmbq.targets.target import Answer
 
-_FINAL_ROUNDS = 8  # of whitening before a full fit, which may start from data that no guide has seen
+_FINAL_ROUNDS = 8  # of the atlas before a full fit, which may start from data that no guide has seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +44,38 @@ class EvidenceStudy:
 
     def is_ready(self, data: Data) -> bool:
         enough = len(data) >= fewest_values(self.specification.measure.dim)
-        return enough and bool(LogJoint(self.specification, data).feasible.any())
+        return bool(self.specification.funnel or (enough and LogJoint(self.specification, data).feasible.any()))
 
     def problem(self, data: Data, memory: Arrays) -> JointProblem:
-        joint = self._joint(data)
-        return JointProblem.localise(joint, Whitening.recalled(memory) or joint.whitening(None))
+        """A fit's own problem, from its `to_arrays`; or else that of these data, from a guide's memory."""
+        joint, atlas = self._joint(data), Atlas.recalled(memory, self.specification.funnel)
+        if "terms" in memory:
+            problem = JointProblem.localise(replace(joint, atlas=atlas, aside=memory["aside"]), memory["terms"])
+            return replace(problem, doubt=next(iter(memory["doubt"].tolist()), None))
+        report, _ = scouted(joint, memory, np.random.default_rng(0))
+        return JointProblem.localise(charted(joint, report, remembered(memory, report)))
 
     def prior_at(self, nodes: np.ndarray) -> tuple[Specification, np.ndarray]:
-        return self.specification.local, self.specification.to_latent(nodes)
+        return self.specification.local(Quadratic(shrinkage=1.0)), self.specification.to_latent(nodes)
 
     def guide(self, data: Data, memory: Arrays, rng: np.random.Generator) -> Guide:
         joint = LogJoint(self.specification, data)
-        return follow(joint, memory, rng) if joint.can_be_fitted else FeasibilityGuide(joint)
+        return EvidenceGuide.of(joint, memory, rng) if joint.can_be_fitted else OpeningGuide(joint)
 
     def fit(
         self, data: Data, memory: Arrays, history: Sequence[Step], rng: np.random.Generator
     ) -> Posterior[Answer]:
+        problem, target, memory = self._prepared(data, memory, history, rng)
+        known = {Member(int(memory["kernels"][0])): memory["mode"]}
+        return fit_posterior(problem, target.answer, rng, known)
+
+    def _prepared(self, data, memory, history, rng):
         joint = self._joint(data)
-        whitening = joint.whitening(Whitening.recalled(follow(joint, memory, rng, _FINAL_ROUNDS).memory))
-        return fit_posterior(JointProblem.localise(joint, whitening), LogEvidence(history).answer, rng)
+        report, _ = scouted(joint, memory, rng)
+        memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
+        report = closing_report(joint, memory, rng)
+        problem = JointProblem.localise(charted(joint, report, remembered(memory, report)))
+        return replace(problem, doubt=report.doubt), LogEvidence(history), memory
 
     def answer(self, posterior: Posterior[Answer], rng: np.random.Generator) -> Answer:
         return posterior.answer

@@ -5,7 +5,7 @@ from typing import Any
 
 import pymc as pm
 
-from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.coordinates import JointSpecification, Structure
 from pmbq.evidence.pymc_joint import PyMCJoint
 from pmbq.evidence.result import EvidenceResult
 from pmbq.gp.runtime import generator
@@ -39,7 +39,9 @@ class Evidence(Quadrature):
         if isinstance(priors, pm.Model):
             self._model = PyMCJoint(priors)
         measure = as_measure(priors) if self._model is None else self._model.reference
-        specification = JointSpecification.of(measure, noise, joint=self._model is not None)
+        specification = JointSpecification.of(measure, noise)
+        if self._model is not None:
+            specification = replace(specification, joint=True, structure=self._model.structure)
         data = Data.empty(measure.dim)
         self._start(State(specification, "ivr", seed, data, data.nodes), progressbar)
 
@@ -56,6 +58,7 @@ class Evidence(Quadrature):
                     f"This run is over {self.measure!r}, and is not of that model; start a new one."
                 )
             self._model, f = model, None
+            self._adopt(model.structure)
         if f is None:
             if self._model is None:
                 needed = "the PyMC model" if self._is_of_model else "the log-likelihood"
@@ -64,6 +67,14 @@ class Evidence(Quadrature):
         result = super().run(f, 40 + 20 * self.measure.dim if budget is None else budget, **options)
         assert isinstance(result, EvidenceResult)
         return result
+
+    def _adopt(self, structure: Structure) -> None:
+        """A file from an earlier version lacks the model's structure, and its fit took no account of that."""
+        state = self._state
+        assert isinstance(specification := state.specification, JointSpecification)
+        if specification.structure != structure:
+            fresh = State(replace(specification, structure=structure), "ivr", state.seed, state.data, state.pending)
+            self._state, self._guided = fresh.failed_at(state.failed), None
 
     @property
     def _is_of_model(self) -> bool:

@@ -1,0 +1,76 @@
+"""A quasi-Newton ascent that spends few evaluations. It finds the top roughly; the GP does the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pmbq.fit.laplace import Normal
+
+_MOST_STEPS = 10
+_LEAST_GAIN = 0.5  # nats: a step that promises less is at the top
+_TRIALS = 4  # along one line
+_SHORTEST, _LONGEST = 0.1, 6.0  # times the last trial's length
+_CLOSE = 0.25  # a trial within this share of the best length will do
+
+type Height = Callable[[np.ndarray], np.ndarray]  # of (points, axes), in nats
+
+
+def climb(
+    height: Height, start: np.ndarray, spacing: float, give_up: Callable[[np.ndarray, float], bool]
+) -> Normal | None:
+    """The normal that approximates the peak above `start`, unless `give_up` holds on the way.
+
+    The coordinates should make a standard normal a fair guess at the peak's shape. Slopes are taken
+    over `spacing` of its sds.
+    """
+    here, level, covariance = start, height(start[None])[0], np.eye(len(start))
+    slope = _slope(height, here, level, spacing, covariance)
+    for turn in range(_MOST_STEPS):
+        direction = covariance @ slope
+        if turn and slope @ direction / 2 < _LEAST_GAIN:
+            break
+        length, reached = _along(height, here, level, direction, slope @ direction)
+        if not reached > level:
+            break
+        here, level = here + length * direction, reached
+        if give_up(here, level):
+            return None
+        if not turn:
+            covariance *= length
+        before, slope = slope, _slope(height, here, level, spacing, covariance)
+        covariance = _updated(covariance, length * direction, before - slope)
+    return Normal(here, np.linalg.cholesky(covariance))
+
+
+def _slope(height: Height, at: np.ndarray, level: float, spacing: float, covariance: np.ndarray) -> np.ndarray:
+    """By forward differences, less the share of them that the expected curvature explains."""
+    root = np.linalg.cholesky(covariance)
+    # A longer step than the first would only show that the curvature is not yet known.
+    steps = spacing / np.maximum(np.linalg.norm(root, axis=0), 1.0)
+    rises = height(at + (steps * root).T) - level
+    return np.linalg.solve(root.T, np.where(np.isfinite(rises), rises / steps + steps / 2, 0.0))
+
+
+def _along(height: Height, at: np.ndarray, level: float, direction: np.ndarray, rate: float) -> tuple[float, float]:
+    """The best length found by fitting parabolas, and the height there."""
+    length, best = 1.0, (0.0, level)
+    for _ in range(_TRIALS):
+        reached = height((at + length * direction)[None])[0]
+        if best[0] and reached <= best[1]:
+            break
+        if reached > best[1]:
+            best = length, reached
+        shortfall = max(level + rate * length - reached, 1e-300)
+        ratio = float(np.clip(rate * length / 2 / shortfall, _SHORTEST, _LONGEST))
+        if best[0] and abs(ratio - 1) < _CLOSE:
+            break
+        length *= ratio
+    return best
+
+
+def _updated(covariance: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """BFGS, given how the slope fell over a step."""
+    if not (bend := step @ fall) > 1e-3 * np.linalg.norm(step) * np.linalg.norm(fall):
+        return covariance
+    projection = np.eye(len(step)) - np.outer(step, fall) / bend
+    return projection @ covariance @ projection.T + np.outer(step, step) / bend

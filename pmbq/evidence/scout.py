@@ -1,0 +1,342 @@
+"""The search for further modes: try the mirror images of a high node, and climb from nodes that are too high.
+
+Each errand is plain code that looks its values up among the evaluations. One that is missing stops it, and
+becomes the next node; it then starts again from the top. So a file need hold only what an errand began with,
+and nodes may come back in any order.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from pmbq.evidence import symmetry
+from pmbq.evidence.atlas import CORE_RADIUS, MOST_ISLANDS, Atlas, whitening
+from pmbq.evidence.climb import climb
+from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.log_joint import LogJoint
+from pmbq.evidence.search import far_afield
+from pmbq.fit.laplace import Normal
+from pmbq.gp.draws import Arrays, grouped, ungrouped
+
+_EQUAL = 1e-9  # relative: values at mirror images differ only by rounding
+_FIRST_MISSES = 3  # usual symmetries that may fail, before any mode is known
+_UNLIKELY = 12.0  # nats: an image that the prior puts this far below its original is not tried
+_HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
+# A node's shallowness is its depth, over that of its island's normal there.
+_LEAD, _SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the second, a doubt until then
+_ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
+_SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
+_LATE = 16  # plus 2d: the later values after which a node that has not come back is taken to have failed
+_SAME_PLACE = 1e-3  # in latent units, or in sds during a climb
+
+
+class Stage(IntEnum):
+    OPENING = 0  # trying the usual symmetries, which need no mode to be known
+    WAITING = 1  # for the first mode
+    MIRRORING = 2
+    CLIMBING = 3
+    WATCHING = 4  # for a node that is too high
+
+
+def _patience(dim: int) -> int:
+    """The evaluations that climbs may spend in vain, before the search ends."""
+    return 8 + 2 * dim
+
+
+class _MissingError(Exception):
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+
+
+@dataclass(frozen=True, eq=False)
+class Scout:
+    """What the search has done. Points are latent."""
+
+    generators: np.ndarray  # of the symmetries found
+    asked: np.ndarray  # each point, and then how many values there were at the time
+    trodden: np.ndarray  # by climbs that have ended
+    explorers: np.ndarray  # draws from the prior
+    # What the errand in hand began with: its nodes, and either the maps to try or the island to climb by.
+    start: np.ndarray
+    given: np.ndarray
+    strength: float = 0.0  # of the funnel, for that island
+    stage: int = Stage.OPENING
+    in_vain: int = 0  # evaluations, since a mode was last found
+    shallowest: float = 1.0  # of the leads that came to nothing
+
+    @classmethod
+    def recalled(cls, memory: Arrays, dim: int) -> "Scout":
+        if saved := ungrouped("scout", memory):
+            return cls(**{name: each if each.ndim else each.item() for name, each in saved.items()})
+        points, maps = np.empty((0, dim)), np.empty((0, dim + 1, dim + 1))
+        return cls(maps, np.empty((0, dim + 1)), points, points, points, maps)
+
+    def to_arrays(self) -> Arrays:
+        return grouped("scout", {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)})
+
+    @cached_property
+    def symmetries(self) -> np.ndarray:
+        group = symmetry.generated(self.generators)
+        assert group is not None
+        return group
+
+
+class Report(NamedTuple):
+    scout: Scout
+    atlas: Atlas | None  # with any island that was found
+    wanted: np.ndarray  # the points that the errand in hand waits for
+    aside: np.ndarray  # rows of high nodes that no island accounts for
+    doubt: int | None  # the row of a node that may well lie on a mode that is not measured
+
+    @property
+    def is_done(self) -> bool:
+        return self.scout.stage == Stage.WATCHING and not len(self.wanted) and self.doubt is None
+
+
+@dataclass(eq=False)
+class Scouting:
+    """Takes the search as far as the evaluations allow."""
+
+    joint: LogJoint
+    scout: Scout
+    atlas: Atlas | None
+    is_charted: bool  # whether the atlas is good enough to tell what is too high
+    rng: np.random.Generator
+    _rows: list[int] = field(default_factory=list)  # that the errand in hand has looked up
+
+    def report(self) -> Report:
+        errands = (self._open, self._wait, self._mirror, self._climb, self._watch)
+        wanted = self.joint.latent[:0]
+        try:
+            while errands[self.scout.stage]():
+                self._rows = []
+        except _MissingError as missing:
+            wanted = missing.points
+        if self.atlas is None or self.scout.stage < Stage.MIRRORING:
+            return Report(self.scout, self.atlas, wanted, np.empty(0, int), None)
+        view = self._view()
+        return Report(self.scout, self.atlas, wanted, np.flatnonzero(view.stray), self._doubt(view))
+
+    @property
+    def _dim(self) -> int:
+        return self.joint.latent.shape[1]
+
+    def _note(self, **changes: object) -> bool:
+        self.scout = replace(self.scout, **changes)  # type: ignore[arg-type]
+        return True
+
+    def _values(self, points: np.ndarray, tolerance: float = _SAME_PLACE) -> np.ndarray:
+        """The log joint density in latent space. It is −inf out of reach, and where f has failed."""
+        joint, asked, (low, high) = self.joint, self.scout.asked, self.joint.specification.latent_bounds
+        gaps = cdist(points, joint.latent)
+        known = gaps.min(1) < tolerance
+        self._rows += gaps.argmin(1)[known].tolist()
+        late = asked[asked[:, -1] + _LATE + 2 * self._dim < len(joint.data), :-1]
+        failed = cdist(points, late).min(1, initial=np.inf) < tolerance
+        if (missing := ~known & ~failed & ((low < points) & (points < high)).all(1)).any():
+            raise _MissingError(points[missing])
+        return np.where(known, joint.latent_values[gaps.argmin(1)], -np.inf)
+
+    # Symmetries.
+
+    def _is_symmetry(self, mirror: np.ndarray, nodes: np.ndarray) -> bool:
+        """Whether the values are equal at the images of these nodes, which are tried in turn."""
+        for node in nodes[:, None]:
+            here, there = self._values(np.vstack([node, _image(self.joint.specification, mirror, node)]))
+            if not abs(here - there) <= _EQUAL * (1 + abs(here)):
+                return False
+        return True
+
+    def _with(self, generators: np.ndarray, mirror: np.ndarray, nodes: np.ndarray) -> np.ndarray | None:
+        """The generators and this map, if it is a symmetry that they can take in."""
+        latent = _in_latent(self.joint.specification, mirror)
+        if latent is None:
+            self._values(_image(self.joint.specification, mirror, nodes[:1]))  # it may yet lead to a mode
+            return None
+        if np.abs(replace(self.scout, generators=generators).symmetries - latent).max((1, 2)).min() < 1e-6:
+            return generators
+        more = np.vstack([generators, latent[None]])
+        return more if self._is_symmetry(mirror, nodes) and symmetry.generated(more) is not None else None
+
+    def _open(self) -> bool:
+        joint, specification = self.joint, self.joint.specification
+        if not len(self.scout.start):
+            self._note(start=joint.latent[joint.distinct[np.argsort(-joint.values[joint.distinct])[:2]]])
+        generators, misses = self.scout.generators, 0
+        # Noise would hide an equality, and on a plateau one proves nothing.
+        exact = not joint.data.noise.any() and np.ptp(self._values(self.scout.start) - specification.log_weight(self.scout.start))
+        for family in _families(specification) if exact else []:
+            if misses < _FIRST_MISSES and _in_latent(specification, family[0]) is not None:
+                for mirror in family:
+                    if (more := self._with(generators, mirror, self.scout.start)) is None:
+                        misses += 1
+                        break
+                    generators = more
+        return self._note(generators=generators, stage=Stage.WAITING)
+
+    def _wait(self) -> bool:
+        return self.is_charted and self._aim_mirrors(None)
+
+    def _aim_mirrors(self, island: int | None) -> bool:
+        """Choose the maps whose images of an island's top would best explain the other nodes."""
+        view, specification = self._view(), self.joint.specification
+        assert (atlas := view.joint.atlas) is not None
+        rows = view.joint.highest(int(atlas.shares.argmax()) if island is None else island)
+        high = rows[: max(view.joint.in_core[rows].sum(), 1)]
+        start = self.joint.latent[[high[0], high[len(high) // 2]]]
+        far, scored = view.joint.distinct[~view.at_home[view.joint.distinct]], []
+        usual = [each for family in _families(specification) for each in family]
+        for mirror in symmetry.distinct([*usual, *symmetry.Mirrors(specification.measure).others()]):
+            images = _image(specification, mirror, np.vstack([start[:1], self.joint.latent[far]]))
+            radius = atlas.locate(images).radius
+            if radius[0] > view.home and (images[0] @ images[0] - start[0] @ start[0]) / 2 < _UNLIKELY:
+                expected = np.minimum(radius[1:], view.joint.places.radius[far]) ** 2 / 2
+                scored.append((np.abs(np.log1p(expected) - np.log1p(view.depth[far])).sum(), images[0], mirror))
+        scored.sort(key=lambda each: each[0])
+        images = np.reshape([each[1] for each in scored], (-1, self._dim))
+        first = np.sort(np.unique(np.round(images, 3), axis=0, return_index=True)[1])[: 2 + self._dim // 2]
+        maps = np.reshape([scored[each][2] for each in first], (-1, self._dim + 1, self._dim + 1))
+        return self._note(stage=Stage.MIRRORING, start=start, given=maps)
+
+    def _mirror(self) -> bool:
+        specification, start = self.joint.specification, self.scout.start
+        # A symmetry that was found far from the mass may not hold in it.
+        earlier = [symmetry.apply(each, start[:1]) for each in self.scout.generators]
+        images = [_image(specification, each, start[:1]) for each in self.scout.given]
+        here, *there = self._values(np.vstack([start[:1], *earlier, *images]))
+        generators = self.scout.generators[np.abs(there[: len(earlier)] - here) <= _EQUAL * (1 + abs(here))]
+        for mirror in self.scout.given:
+            if (more := self._with(generators, mirror, start)) is not None:
+                generators = more
+        return self._note(generators=generators, stage=Stage.WATCHING)
+
+    # Climbs.
+
+    def _view(self) -> "_View":
+        assert self.atlas is not None
+        return _View(self.joint, replace(self.atlas, symmetries=self.scout.symmetries), self.scout)
+
+    def _watch(self) -> bool:
+        if not self.is_charted:
+            return False
+        scout, view = self.scout, self._view()
+        leads = view.leads(_LEAD if scout.in_vain < _patience(self._dim) else scout.shallowest / 2)
+        if len(leads) and len(view.atlas) < MOST_ISLANDS:
+            places = view.joint.places
+            normal = view.atlas.islands[places.island[leads[0]]]
+            # The island is seen from the lead's own side of the symmetries.
+            given = np.vstack([np.c_[normal.factor, normal.centre], np.eye(self._dim + 1)[-1]])
+            given = np.array([given, np.linalg.inv(view.atlas.symmetries[places.image[leads[0]]])])
+            start = self.joint.latent[leads[:1]]
+            return self._note(stage=Stage.CLIMBING, start=start, given=given, strength=view.atlas.funnel.strength)
+        while len(self.scout.explorers) < 4 + self._dim:
+            point = far_afield(self.joint, np.vstack([self.joint.latent, self.scout.explorers]), self.rng)
+            self._note(explorers=np.vstack([self.scout.explorers, point]))
+        self._values(self.scout.explorers)
+        return False
+
+    def _climb(self) -> bool:
+        scout, view = self.scout, self._view()
+        funnel, (colouring, unfolding) = replace(view.atlas.funnel, strength=scout.strength), scout.given
+        chart = Normal(colouring[:-1, -1], colouring[:-1, :-1])
+        spacing = max(_SPACING, _SPACING_PER_NOISE * float(np.median(self.joint.data.noise)))
+        tolerance = _SAME_PLACE * min(np.linalg.svd(chart.factor, compute_uv=False)[-1], 1.0)
+
+        def latent(scores: np.ndarray) -> np.ndarray:
+            return symmetry.apply(unfolding, funnel.bend(chart.colour(scores)))
+
+        def height(scores: np.ndarray) -> np.ndarray:
+            return self._values(latent(scores), tolerance) + funnel.log_volume(funnel.bend(chart.colour(scores)))
+
+        def is_home(score: np.ndarray, level: float) -> bool:
+            row = int(cdist(latent(score[None]), self.joint.latent).argmin())
+            return bool(view.at_home[row] or view.shallowness[row] > 1)
+
+        start = chart.whiten(funnel.straighten(symmetry.apply(np.linalg.inv(unfolding), scout.start)))[0]
+        summit, found = climb(height, start, spacing, is_home), None
+        if summit is not None:
+            row = int(cdist(latent(summit.centre[None]), self.joint.latent).argmin())
+            log_mass = np.linalg.slogdet(summit.factor)[1] - view.depth[row]
+            if log_mass > -self.joint.core_depth / 2 and not view.at_home[row]:
+                top, middle = height(np.array([summit.centre, summit.centre / 2]))
+                found = summit if middle < top else None
+        self._note(trodden=np.vstack([scout.trodden, self.joint.latent[self._rows]]), stage=Stage.WATCHING)
+        if found is None:
+            shallowest = min(scout.shallowest, view.shallowness[self._rows[0]])
+            return self._note(in_vain=scout.in_vain + len(set(self._rows)), shallowest=shallowest)
+        root = chart.factor @ found.factor
+        island = whitening(chart.colour(found.centre), root @ root.T)
+        shares = np.append(view.atlas.shares, view.atlas.shares.max() * np.exp(min(log_mass, 30.0)))
+        self.atlas = view.atlas.with_islands([*view.atlas.islands, island], shares)
+        self._note(in_vain=0, shallowest=1.0)
+        self.is_charted = False  # until the GP has seen the new island
+        return self._aim_mirrors(len(shares) - 1)
+
+    def _doubt(self, view: "_View") -> int | None:
+        """A high stray; a climb that leads away; or a very shallow node, if no such has come to nothing."""
+        if view.stray.any():
+            return int(view.stray.argmax())
+        suspect = _SUSPECT if not self.scout.in_vain else 0.0
+        if self.scout.stage == Stage.CLIMBING:
+            row = max(self._rows, key=lambda each: view.joint.values[each])
+            gain = view.shallowness[row] / view.shallowness[self._rows[0]]
+            return row if gain < 0.5 or (gain <= 1 and view.shallowness[row] < suspect) else None
+        return next(iter(view.leads(suspect).tolist()), None)
+
+
+class _View:
+    """Each node, as the atlas sees it."""
+
+    def __init__(self, joint: LogJoint, atlas: Atlas, scout: Scout) -> None:
+        self.atlas, self.joint = atlas, replace(joint, atlas=atlas)
+        places, values = self.joint.places, self.joint.values
+        self.home = _HOME + np.sqrt(joint.latent.shape[1])
+        self.at_home = places.radius < self.home
+        tops = np.full(len(atlas), -np.inf)
+        np.maximum.at(tops, places.island[self.at_home], values[self.at_home])
+        tops[tops == -np.inf] = self.joint.best
+        self.depth = np.maximum(tops[places.island] - values, 0.0)
+        self.shallowness = (self.depth + 1) / (places.radius**2 / 2 + 1)
+        trodden, asked = (
+            cdist(joint.latent, each).min(1, initial=np.inf) < 1e-9 for each in (scout.trodden, scout.asked[:, :-1])
+        )
+        self._open = ~self.at_home & ~trodden & joint.feasible
+        # High nodes that the GP did not choose would pull their island out of shape.
+        unchosen = (asked & (self.shallowness < _SUSPECT)) | (places.radius > CORE_RADIUS)
+        self.stray = self._open & unchosen & (values > tops.max() - joint.core_depth)
+
+    def leads(self, shallower: float) -> np.ndarray:
+        """The rows to climb from, the most promising first."""
+        places, values = self.joint.places, self.joint.values
+        rows = np.flatnonzero(self.stray | (self._open & (self.shallowness < shallower)))
+        # A higher node nearby is a better start, or shows the way round a curved ridge.
+        gaps = np.where(values > values[rows, None], cdist(places.local(np.inf)[rows], places.local(np.inf)), np.inf)
+        gaps[:, (places.island != places.island[rows, None]).all(0)] = np.inf
+        rows = rows[self.stray[rows] | (gaps.min(1) > _ISOLATED * places.radius[rows])]
+        return rows[np.lexsort([self.depth[rows] / places.radius[rows], ~self.stray[rows]])]
+
+
+def _families(specification: JointSpecification) -> list[symmetry.Family]:
+    given = [list(np.array(family)) for family in specification.structure.relabellings]
+    return [*given, *symmetry.Mirrors(specification.measure).usual()]
+
+
+def _image(specification: JointSpecification, mirror: np.ndarray, latent: np.ndarray) -> np.ndarray:
+    """Of latent points, under a map in the user's units."""
+    return specification.to_latent(symmetry.apply(mirror, specification.to_physical(latent)))
+
+
+def _in_latent(specification: JointSpecification, mirror: np.ndarray) -> np.ndarray | None:
+    """The same map in latent coordinates, unless the priors bend it or it changes volumes."""
+    dim = len(mirror) - 1
+    probes = np.random.default_rng(0).standard_normal((2 * dim + 4, dim))
+    images = _image(specification, mirror, probes)
+    matrix = np.vstack([np.linalg.lstsq(np.c_[probes, np.ones(len(probes))], images)[0].T, np.eye(dim + 1)[-1]])
+    exact = np.abs(symmetry.apply(matrix, probes) - images).max() < 1e-7
+    # Under a prior that is not symmetric too, equal densities at two nodes would be chance.
+    keeps_prior = specification.joint or np.allclose((images**2).sum(1), (probes**2).sum(1))
+    return matrix if exact and keeps_prior else None
