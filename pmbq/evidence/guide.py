@@ -13,6 +13,7 @@ from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
 from pmbq.evidence.recharting import is_settled, recharted
 from pmbq.evidence.scout import Report, Scout, Scouting, Stage
 from pmbq.evidence.search import Search, near_feasible
+from pmbq.evidence.selection import Selection
 from pmbq.evidence.target import Effort, LogEvidence
 from pmbq.fit.members import approximate, member_weights
 from pmbq.gp.draws import Arrays, Draws
@@ -142,9 +143,10 @@ def remembered(memory: Arrays, report: Report) -> Arrays:
     return {"plan": report.wanted[:0]} | memory | report.scout.to_arrays() | atlas | uncharted
 
 
-def charted(joint: LogJoint, report: Report, memory: Arrays) -> LogJoint:
+def localised(joint: LogJoint, report: Report, memory: Arrays) -> JointProblem:
     atlas = Atlas.recalled(memory, joint.specification.funnel)
-    return replace(joint, aside=report.aside).charted(atlas, report.scout.symmetries)
+    joint = replace(joint, aside=report.aside).charted(atlas, report.scout.symmetries)
+    return JointProblem.localise(joint, Selection.recalled(memory))
 
 
 def follow(
@@ -152,14 +154,14 @@ def follow(
 ) -> Fit:
     """Fit the GP in the last atlas, and again in the one that it implies while that is far off."""
     for _ in range(rounds):
-        problem = JointProblem.localise(charted(joint, report, memory))
+        problem = localised(joint, report, memory)
         surrogate, learnt = _approximated(problem, memory, rng)
         density = SurrogateDensity(problem, surrogate.take([0]), int(rng.integers(2**63)))
         temperature = problem.atlas.temperature
         search = Search(density, surrogate, *density.adapted(temperature, _QUICK.points, rng), temperature)
         atlas = recharted(density, search.sample)
         settled = is_settled(problem.atlas, atlas)
-        memory = memory | learnt | atlas.to_arrays()
+        memory = memory | learnt | atlas.to_arrays() | (problem.selection.to_arrays() if problem.selection else {})
         if settled:
             break
     known = settled and temperature == 1 and search.mean_sd < _CHARTED

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmbq.evidence.atlas import Atlas, Places, around
 from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.terms import choose_terms
+from pmbq.evidence.selection import Selection
 from pmbq.evidence.trend import LocalTrend, envelope, quadratic_size
 from pmbq.fit.laplace import Normal
 from pmbq.gp import algebra
@@ -169,12 +169,11 @@ class JointProblem(Problem):
 
     joint: LogJoint
     atlas: Atlas
-    terms: np.ndarray  # of the trend, besides its quadratics
+    selection: Selection | None  # of terms for the trend, besides its quadratics
     doubt: int | None = None  # the row of a node that may lie on a mode that is not measured
 
     @classmethod
-    def localise(cls, joint: LogJoint, terms: np.ndarray | None = None) -> "JointProblem":
-        """`terms` are chosen for these data, unless they are given."""
+    def localise(cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True) -> "JointProblem":
         assert (atlas := joint.atlas) is not None
         places, dim = joint.places, joint.latent.shape[1]
         rows = joint.distinct[places.radius[joint.distinct] < RADIUS]
@@ -193,30 +192,30 @@ class JointProblem(Problem):
         trend = LocalTrend(specification=joint.specification, atlas=atlas, determined=determined)
         exact = excess == 0
         nodes, weights = local[exact], (variances[exact] + _TERM_TOLERANCE**2) ** -0.5
-        if terms is None and determined == (True,) and _T:
-            scale = width[exact]
-            terms = choose_terms(
-                trend.physical(nodes),
-                joint.specification.positive,
-                values[exact] * scale,
-                weights / scale,
-                trend.basis(nodes.T) * scale,
-            )
-        terms = np.empty((0, 4), int) if terms is None else terms
-        trend = trend.with_terms(terms, nodes, weights)
+        if reselect:
+            selection = trend.select(nodes, values[exact], weights, selection) if len(atlas) == 1 and _T else None
+        if selection is not None:
+            trend = trend.with_terms(selection, nodes, weights)
+        basis, precision = trend.basis(local.T), trend.precision(dim)
+        if selection is not None:
+            # Where the terms foresee a wall, its compressed value would only contradict them.
+            flat = basis[precision == 0]
+            foreseen = np.linalg.lstsq((flat[:, exact] * weights).T, values[exact] * weights)[0] @ flat
+            kept = exact | (foreseen > values)
+            rows, local, values, variances, basis = rows[kept], local[kept], values[kept], variances[kept], basis[:, kept]
 
         observations = algebra.Observations(
             np.ascontiguousarray(local.T),
             np.ones(dim),
             values / _SCALE,
             (variances + _NOISE_FLOOR**2) / _SCALE**2,
-            trend.basis(local.T),
-            trend.precision(dim),
+            basis,
+            precision,
             np.zeros(len(rows)),
             0.0,
         )
         specification = joint.specification.local(trend)
-        return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, atlas, terms)
+        return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, atlas, selection)
 
     @property
     def has_breaks(self) -> bool:
@@ -233,7 +232,8 @@ class JointProblem(Problem):
 
     def to_arrays(self) -> Arrays:
         doubt = np.array([] if self.doubt is None else [self.doubt], int)
-        return self.atlas.to_arrays() | {"terms": self.terms, "aside": self.joint.aside, "doubt": doubt}
+        selection = {} if self.selection is None else self.selection.to_arrays()
+        return self.atlas.to_arrays() | selection | {"aside": self.joint.aside, "doubt": doubt}
 
     def units(self, local: np.ndarray) -> np.ndarray:
         """Nats per unit of the GP's values, at local points."""

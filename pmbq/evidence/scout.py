@@ -29,6 +29,7 @@ _HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
 # A node's shallowness is its depth, over that of its island's normal there.
 _LEAD, _SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the second, a doubt until then
 _ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
+_MOST_PATIENCE = 3  # times the usual: a climb along a curved ridge could go on for long
 _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
 _LATE = 16  # plus 2d: the later values after which a node that has not come back is taken to have failed
 _SAME_PLACE = 1e-3  # in latent units, or in sds during a climb
@@ -64,6 +65,7 @@ class Scout:
     start: np.ndarray
     given: np.ndarray
     strength: float = 0.0  # of the funnel, for that island
+    known: int = 0  # how many nodes there were
     stage: int = Stage.OPENING
     in_vain: int = 0  # evaluations, since a mode was last found
     shallowest: float = 1.0  # of the leads that came to nothing
@@ -232,7 +234,8 @@ class Scouting:
             given = np.vstack([np.c_[normal.factor, normal.centre], np.eye(self._dim + 1)[-1]])
             given = np.array([given, np.linalg.inv(view.atlas.symmetries[places.image[leads[0]]])])
             start = self.joint.latent[leads[:1]]
-            return self._note(stage=Stage.CLIMBING, start=start, given=given, strength=view.atlas.funnel.strength)
+            self._note(start=start, given=given, strength=view.atlas.funnel.strength, known=len(self.joint.data))
+            return self._note(stage=Stage.CLIMBING)
         while len(self.scout.explorers) < 4 + self._dim:
             point = far_afield(self.joint, np.vstack([self.joint.latent, self.scout.explorers]), self.rng)
             self._note(explorers=np.vstack([self.scout.explorers, point]))
@@ -249,21 +252,36 @@ class Scouting:
         def latent(scores: np.ndarray) -> np.ndarray:
             return symmetry.apply(unfolding, funnel.bend(chart.colour(scores)))
 
+        def scores_of(points: np.ndarray) -> np.ndarray:
+            return chart.whiten(funnel.straighten(symmetry.apply(np.linalg.inv(unfolding), points)))
+
         def height(scores: np.ndarray) -> np.ndarray:
             return self._values(latent(scores), tolerance) + funnel.log_volume(funnel.bend(chart.colour(scores)))
 
-        def is_home(score: np.ndarray, level: float) -> bool:
-            row = int(cdist(latent(score[None]), self.joint.latent).argmin())
-            return bool(view.at_home[row] or view.shallowness[row] > 1)
+        def row_of(score: np.ndarray) -> int:
+            return int(cdist(latent(score[None]), self.joint.latent).argmin())
 
-        start = chart.whiten(funnel.straighten(symmetry.apply(np.linalg.inv(unfolding), scout.start)))[0]
-        summit, found = climb(height, start, spacing, is_home), None
+        def is_parted(score: np.ndarray, level: float) -> bool:
+            """Whether there is a valley on the way to the nearest higher node that was known before."""
+            higher = np.flatnonzero(view.joint.values[: scout.known] > view.joint.values[row_of(score)])
+            others = scores_of(self.joint.latent[higher] if len(higher) else latent(0 * score[None]))
+            return bool(height((score + others[[cdist(score[None], others).argmin()]]) / 2)[0] < level)
+
+        def is_in_vain(score: np.ndarray, level: float) -> bool:
+            row, spent = row_of(score), (scout.in_vain + len(set(self._rows))) / _patience(self._dim)
+            if view.at_home[row] or view.shallowness[row] > 1:
+                return True
+            if spent > _MOST_PATIENCE and view.shallowness[row] > view.shallowness[self._rows[0]] / 2:
+                return True
+            return (spent > 1 or view.depth[row] < self.joint.core_depth) and not is_parted(score, level)
+
+        start = scores_of(scout.start)[0]
+        summit = None if is_in_vain(start, height(start[None])[0]) else climb(height, start, spacing, is_in_vain)
+        found = None
         if summit is not None:
-            row = int(cdist(latent(summit.centre[None]), self.joint.latent).argmin())
-            log_mass = np.linalg.slogdet(summit.factor)[1] - view.depth[row]
-            if log_mass > -self.joint.core_depth / 2 and not view.at_home[row]:
-                top, middle = height(np.array([summit.centre, summit.centre / 2]))
-                found = summit if middle < top else None
+            log_mass = np.linalg.slogdet(summit.factor)[1] - view.depth[row_of(summit.centre)]
+            if log_mass > -self.joint.core_depth / 2 and is_parted(summit.centre, height(summit.centre[None])[0]):
+                found = summit
         self._note(trodden=np.vstack([scout.trodden, self.joint.latent[self._rows]]), stage=Stage.WATCHING)
         if found is None:
             shallowest = min(scout.shallowest, view.shallowness[self._rows[0]])

@@ -10,9 +10,10 @@ from pmbq.design.guide import Guide
 from pmbq.design.history import Step
 from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, charted, closing_report, follow, remembered, scouted
+from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, localised, closing_report, follow, remembered, scouted
 from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
 from pmbq.evidence.result import EvidenceResult
+from pmbq.evidence.selection import Selection
 from pmbq.evidence.target import LogEvidence
 from pmbq.fit.posterior import Posterior, fit_posterior
 from pmbq.gp.draws import Arrays
@@ -49,11 +50,11 @@ class EvidenceStudy:
     def problem(self, data: Data, memory: Arrays) -> JointProblem:
         """A fit's own problem, from its `to_arrays`; or else that of these data, from a guide's memory."""
         joint, atlas = self._joint(data), Atlas.recalled(memory, self.specification.funnel)
-        if "terms" in memory:
-            problem = JointProblem.localise(replace(joint, atlas=atlas, aside=memory["aside"]), memory["terms"])
+        if "aside" in memory:
+            problem = JointProblem.localise(replace(joint, atlas=atlas, aside=memory["aside"]), Selection.recalled(memory), reselect=False)
             return replace(problem, doubt=next(iter(memory["doubt"].tolist()), None))
         report, _ = scouted(joint, memory, np.random.default_rng(0))
-        return JointProblem.localise(charted(joint, report, remembered(memory, report)))
+        return localised(joint, report, remembered(memory, report))
 
     def prior_at(self, nodes: np.ndarray) -> tuple[Specification, np.ndarray]:
         return self.specification.local(Quadratic(shrinkage=1.0)), self.specification.to_latent(nodes)
@@ -74,7 +75,7 @@ class EvidenceStudy:
         report, _ = scouted(joint, memory, rng)
         memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
         report = closing_report(joint, memory, rng)
-        problem = JointProblem.localise(charted(joint, report, remembered(memory, report)))
+        problem = localised(joint, report, remembered(memory, report))
         return replace(problem, doubt=report.doubt), LogEvidence(history), memory
 
     def answer(self, posterior: Posterior[Answer], rng: np.random.Generator) -> Answer:

@@ -1,4 +1,4 @@
-"""Terms that statistical models are made of, chosen for the trend by how well they explain the values.
+"""Terms that statistical models are made of, for the trend to choose from.
 
 A log density is seldom just any smooth function. Given its scale, a hierarchy or a regression is quadratic in
 the other parameters, with coefficients such as τ² or 1/σ². So each term here is a function of one parameter,
@@ -7,107 +7,76 @@ the *hub*, times at most two of the others. They come in groups, as one τ acts 
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-_FACTORS = 7  # the first of a hub's functions, which may multiply other parameters; the rest stand alone
-_FUNCTIONS = 14
+# A hub's functions, by their place in `Terms._parts`: 1, x, x², then τ, 1/τ, τ², 1/τ², then those that stand alone.
+_FACTORS, _ALONE, _BENDS = range(1, 7), range(1, 11), range(11, 18)
+_SQUARES = ((1, 2), (3, 5))  # a factor, and its square
+_KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.6  # of the bends, in sds of the nodes
 _LARGEST_LOG = 20.0
-_MOST_GROUPS, _SHORTLIST = 10, 10  # that are chosen; and that are fitted at each turn, of those that look best
-_PATIENCE = 3  # groups that may be added for no gain, since some explain the values only together
-_LEFT_OVER = 0.2  # the share of the values that no term may take from the GP
-_DEPENDENT = 1e-7  # of a term's size: what must be left of it, given the others, for it to count as new
-_EXACT = 1e-10  # a mean square, in units of the values' tolerances
+
+type Term = tuple[int, ...]  # a hub, one of its functions, and two parameters counted from 1, or 0 for none
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Each row of `chosen` is a hub, one of its functions, and two parameters counted from 1, or 0 for none."""
-
-    chosen: np.ndarray
+    chosen: np.ndarray  # a `Term` in each row
     positive: np.ndarray  # whether each parameter is
     nodes: np.ndarray  # in the user's units; they set the origin and scale
 
+    def _logs(self, points: np.ndarray) -> np.ndarray:
+        """A parameter on the whole line may be a logarithm already, as PyMC's are."""
+        return np.log(np.maximum(points, 1e-300), out=points.copy(), where=self.positive)
+
     def _parts(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hubs' functions (axes, functions, points), and 1 over the standardised parameters."""
-        t = ((points - self.nodes.mean(0)) / self.nodes.std(0)).T
-        # A parameter on the whole line may be a logarithm already, as PyMC's are.
-        here, there = (np.log(np.maximum(x, 1e-300), out=x.copy(), where=self.positive) for x in (points, self.nodes))
-        log = np.clip(here - there.mean(0), -_LARGEST_LOG, _LARGEST_LOG).T
-        powers = [np.exp(power * log) for power in (1, -1, 2, -2)]
-        bends = [np.hypot(1, t - knot) for knot in (-1, 0, 1)]
-        functions = [np.ones(t.shape), t, t * t, *powers, t * t * t, (t * t) ** 2, log, np.tanh(t), *bends]
-        return np.stack(functions, axis=1), np.vstack([np.ones(len(points)), t])
+        x, known = ((points - self.nodes.mean(0)) / self.nodes.std(0)).T, self._logs(self.nodes)
+        log = self._logs(points) - known.mean(0)
+        tau, score = np.exp(np.clip(log, -_LARGEST_LOG, _LARGEST_LOG)).T, (log / known.std(0)).T
+        functions = [np.ones(x.shape), x, x * x, tau, 1 / tau, tau * tau, 1 / (tau * tau)]
+        functions += [x * x * x, (x * x) ** 2, score, np.logaddexp(0, points.T)]
+        functions += [np.sqrt(_ROUNDNESS**2 + (score - knot) ** 2) for knot in _KNOTS]
+        return np.stack(functions, axis=1), np.vstack([np.ones(len(points)), x])
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Each term at each of (points, axes), as (terms, points)."""
-        (functions, t), (hub, function, first, second) = self._parts(points), self.chosen.T
-        return functions[hub, function] * t[first] * t[second]
+        (functions, x), (hub, function, first, second) = self._parts(points), self.chosen.T
+        return functions[hub, function] * x[first] * x[second]
+
+
+class Catalogue(NamedTuple):
+    """Group h, for each axis h, is a free curve along that axis: a hub has a prior of its own."""
+
+    terms: np.ndarray
+    groups: list[np.ndarray]  # the rows of each, among the terms
+    hubs: np.ndarray  # of each group, or −1 if it multiplies nothing by one
 
 
 @cache
-def _catalogue(dim: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """All terms, and each group's rows among them."""
-    groups = [[(hub, function, 0, 0) for hub in range(dim)] for function in range(1, _FUNCTIONS)]
-    groups += [[term] for group in groups for term in group]
-    for hub, function in [(0, 0), *np.ndindex(dim, _FACTORS)][: 1 + (dim > 1) * dim * _FACTORS]:
-        if function or not hub:
-            others = [axis + 1 for axis in range(dim) if axis != hub or not function]
-            shapes = [[(0, a) for a in others], [(a, a) for a in others]]
-            shapes += [[(min(a, b), max(a, b)) for a in others if a != b] for b in others]
-            shapes += [[(a, b) for a in [0, *others] for b in others if a <= b]]
-            groups += [[(hub, function, *pair) for pair in [(0, 0), *shape]] for shape in shapes]
-    rows = {term: row for row, term in enumerate(sorted({term for group in groups for term in group}))}
-    return np.array(list(rows)), [np.array([rows[term] for term in group]) for group in groups]
+def catalogue(dim: int) -> Catalogue:
+    plain = [[(axis, function, 0, 0) for function in _BENDS] for axis in range(dim)]
+    plain += [[(axis, function, 0, 0) for axis in range(dim)] for function in _ALONE]
+    plain += [[(axis, function, 0, 0)] for function in _ALONE for axis in range(dim)]
+    plain.append(_times(0, 0, [(a, b) for b in range(1, dim + 1) for a in range(b + 1)]))
+    groups = [(-1, each) for each in plain]
+    for hub in range(dim) if dim > 1 else ():
+        others = [axis + 1 for axis in range(dim) if axis != hub]
+        lines, squares = [(0, a) for a in [0, *others]], [(a, a) for a in others]
+        # A parent, such as a population's mean, multiplies each of the others.
+        parents = [[(min(a, b), max(a, b)) for a in others if a != b] for b in others]
+        shapes = [lines, lines + squares, *(lines + squares + each for each in parents)]
+        shapes.append(lines + [(a, b) for a in others for b in others if a <= b])
+        groups += [(hub, _times(hub, factor, shape)) for factor in _FACTORS for shape in shapes]
+        groups.append((-1, _times(0, 0, [(min(a, hub + 1), max(a, hub + 1)) for a in others])))
+        # The square of parent + τ × child, as in a hierarchy that is not centred.
+        for once, twice in _SQUARES:
+            groups += [(hub, _times(hub, once, lines + each) + _times(hub, twice, lines + squares)) for each in parents]
+    rows = {term: row for row, term in enumerate(sorted({term for _, group in groups for term in group}))}
+    members = [np.array([rows[term] for term in group]) for _, group in groups]
+    return Catalogue(np.array(list(rows)), members, np.array([hub for hub, _ in groups]))
 
 
-def span(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal rows that span these, of length 1 at most, and the matrix that makes them."""
-    left, sizes, right = np.linalg.svd(rows, full_matrices=False)
-    kept = sizes > _DEPENDENT
-    return right[kept], (left[:, kept] / sizes[kept]).T
-
-
-def choose_terms(
-    nodes: np.ndarray, positive: np.ndarray, values: np.ndarray, weights: np.ndarray, basis: np.ndarray
-) -> np.ndarray:
-    """The terms to add to `basis` (terms, nodes), by forward selection and the extended BIC."""
-    count, dim = nodes.shape
-    (terms, groups), known = _catalogue(dim), span(basis * weights / np.linalg.norm(basis * weights))[0]
-    free = count - len(known)
-    if (room := free - max(_LEFT_OVER * count, dim + 4)) < 1:
-        return terms[:0]
-    rows = Terms(terms, positive, nodes)(nodes) * weights
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
-    rows -= rows @ known.T @ known
-    values = values * weights - known @ (values * weights) @ known
-
-    def loss(residual: np.ndarray, size: int, chosen: int) -> float:
-        if size > room:
-            return np.inf
-        penalty = size * np.log(count) + 2 * chosen * np.log(len(groups))
-        return free * np.log(residual @ residual / (free - size) + _EXACT) + penalty
-
-    def loss_of(chosen: list[int]) -> float:
-        found = span(rows[np.concatenate([groups[each] for each in chosen])])[0] if chosen else rows[:0]
-        return loss(values - found @ values @ found, len(found), len(chosen))
-
-    starts, sizes = np.cumsum([0, *map(len, groups[:-1])]), np.array([*map(len, groups)])
-    path: list[int] = []
-    found, residual, lengths, losses = rows[:0], values, (rows**2).sum(1), [loss_of([])]
-    while len(path) < min(_MOST_GROUPS, np.argmin(losses) + _PATIENCE):
-        gains = (rows @ residual) ** 2 / np.maximum(lengths, _DEPENDENT**2) / (residual @ residual + 1e-300)
-        promise = np.add.reduceat(gains[np.concatenate(groups)] - 1 / free, starts) / np.sqrt(sizes)
-        promise[path], options = -np.inf, []
-        for group in np.argsort(-np.where(sizes + len(found) <= room, promise, -np.inf))[:_SHORTLIST]:
-            new = span(rows[groups[group]] - rows[groups[group]] @ found.T @ found)[0]
-            left = residual - new @ residual @ new
-            options.append((loss(left, len(found) + len(new), len(path) + 1), group, new, left))
-        least, group, new, residual = min(options, key=lambda option: option[0])
-        path, losses, found = [*path, group], [*losses, least], np.vstack([found, new])
-        lengths = lengths - ((rows @ new.T) ** 2).sum(1)
-    path, least = path[: np.argmin(losses)], min(losses)
-    for group in list(path):  # an early choice may only have stood in for later ones
-        if (without := loss_of(rest := [each for each in path if each != group])) < least:
-            path, least = rest, without
-    return terms[np.unique(np.concatenate([groups[each] for each in path]))] if path else terms[:0]
+def _times(hub: int, function: int, pairs: list[tuple[int, int]]) -> list[Term]:
+    return [(hub, function, *pair) for pair in pairs]

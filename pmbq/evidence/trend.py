@@ -6,11 +6,13 @@ import numpy as np
 
 from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.terms import Terms, span
+from pmbq.evidence.selection import Selection, select, span
+from pmbq.evidence.terms import Terms
 from pmbq.gp.trend import Quadratic
 import os
-_P = float(os.environ.get("EP", 1))
+_P = float(os.environ.get("EP", .5))
 
+_LARGEST_TERM = 1e3  # times its typical size at the nodes: far from them it must stay finite
 _SHRINKAGE = 0.1  # the prior precision of a curvature that the nodes leave open, in units of the amplitude
 
 
@@ -42,30 +44,44 @@ class LocalTrend(Quadratic):
         own = super().basis(score.T) / envelope(self.atlas, local)
         return np.vstack([own * (island == index) for index in range(len(self.atlas))])
 
-    def physical(self, local: np.ndarray) -> np.ndarray:
+    def _physical(self, local: np.ndarray) -> np.ndarray:
         specification = self.specification
         return specification.to_physical(np.clip(self.atlas.latent(local), *specification.latent_bounds))
 
+    def _base(self, local: np.ndarray) -> np.ndarray:
+        """What goes with any terms: the prior's part in a value, the baseline's and the Jacobian's."""
+        latent = self.atlas.latent(local)
+        offsets, funnel = (latent - self.atlas.latent(0 * local[:1])).T, self.specification.funnel
+        children = [(funnel.straighten(latent) ** 2).sum(1)] if funnel else []
+        return np.vstack([offsets, offsets**2, *children, self.atlas.baseline(local), np.ones(len(local))])
+
+    def _further(self, terms: Terms, local: np.ndarray) -> np.ndarray:
+        return np.vstack([terms(self._physical(local)), self._base(local)]) / envelope(self.atlas, local)
+
     def basis(self, points: np.ndarray) -> np.ndarray:
-        local = points.T
-        quadratics = self._quadratics(local)
+        quadratics = self._quadratics(points.T)
         if self.terms is None:
             return quadratics
-        terms = self.terms(self.physical(local)) / envelope(self.atlas, local)
-        return np.vstack([self.mixing @ np.vstack([terms, quadratics]), quadratics])
+        further = self.mixing @ np.vstack([self._further(self.terms, points.T), quadratics])
+        return np.vstack([np.clip(further, -_LARGEST_TERM, _LARGEST_TERM), quadratics])
 
     def precision(self, dim: int) -> np.ndarray:
         curvatures = [Quadratic(shrinkage=0.0 if each else _SHRINKAGE).precision(dim) for each in self.determined]
         return np.concatenate([np.zeros(0 if self.mixing is None else len(self.mixing)), *curvatures])
 
-    def with_terms(self, chosen: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> "LocalTrend":
+    def select(self, nodes: np.ndarray, values: np.ndarray, weights: np.ndarray, last: Selection | None) -> Selection | None:
+        """The terms that suit the GP's values at local nodes."""
+        width = envelope(self.atlas, nodes)
+        terms = Terms(np.empty((0, 4), int), self.specification.positive, self._physical(nodes))
+        return select(terms, values * width, weights / width, self._base(nodes), super().basis(nodes.T), last)
+
+    def with_terms(self, selection: Selection, nodes: np.ndarray, weights: np.ndarray) -> "LocalTrend":
         """The terms may be nearly alike at the local `nodes`, so they enter as an orthogonal set."""
-        if not len(chosen):
-            return self
-        physical, quadratics = self.physical(nodes), self._quadratics(nodes) * weights
-        terms = Terms(chosen, self.specification.positive, physical)
-        rows = terms(physical) / envelope(self.atlas, nodes) * weights
-        explained = np.linalg.lstsq(quadratics.T, rows.T)[0].T
+        trend = replace(self, determined=(selection.curved,))
+        terms = Terms(selection.terms, self.specification.positive, self._physical(nodes))
+        flat = self._quadratics(nodes) * weights * (trend.precision(nodes.shape[1]) == 0)[:, None]
+        rows = self._further(terms, nodes) * weights
+        explained = np.linalg.lstsq(flat.T, rows.T)[0].T
         unit = np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
-        mixing = span((rows - explained @ quadratics) / unit)[1] / unit.T * np.linalg.norm(weights)
-        return replace(self, terms=terms, mixing=mixing @ np.hstack([np.eye(len(rows)), -explained]))
+        mixing = span((rows - explained @ flat) / unit)[1] / unit.T * np.linalg.norm(weights)
+        return replace(trend, terms=terms, mixing=mixing @ np.hstack([np.eye(len(rows)), -explained]))
