@@ -20,6 +20,7 @@ _SURE = 0.3  # an sd, in tempered nats, below which the GP is believed beyond on
 _FARTHEST = 3.0  # reaches, beyond which it is never believed
 _RIM = 0.2  # the rim's width: in reaches, and in latent units at the priors' bounds
 _CAUTION = 2.0  # sds, of those beyond `_SURE`, that are taken from a height which no node supports
+_WILD = 5.0  # an sd, in tempered nats, beyond which such a height is not believed at all
 
 _BOUNDARY_DRAWS = 128  # whose share is a point's probability of a likelihood above zero
 _CLIFF_DEPTH = 2.0  # core depths: a deeper node where the GP expects mass counts as of zero likelihood
@@ -70,7 +71,8 @@ class SurrogateDensity:
         """The height's mean and sd."""
         mean, sd = self.surrogate.pooled_prediction(points)
         problem = self.problem
-        return problem.height(points, mean / problem.scale), problem.units(points) * sd / problem.scale
+        height = problem.height(points, mean / problem.scale)
+        return height, problem.units(height) * sd / problem.scale
 
     @cached_property
     def infeasible(self) -> np.ndarray:
@@ -116,6 +118,7 @@ class SurrogateDensity:
         depths = np.sort(self.problem.joint.depth)[: len(self.core)]
         ceiling = atlas.temperature * (gaps - gaps**2 / 2 - depths).max(1)
         cautious = height - _CAUTION * np.maximum(sd - _SURE * atlas.temperature, 0)
+        cautious[sd > _WILD * atlas.temperature] = -np.inf
         height = np.minimum(height, np.maximum(cautious, ceiling))
         return ImportanceSample(
             points,

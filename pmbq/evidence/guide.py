@@ -168,14 +168,20 @@ def follow(
     return Fit(search, memory | {"charted": np.array(known), "fitted_at": np.array(len(joint.data))})
 
 
+def likeliest(problem: JointProblem, memory: Arrays) -> Member:
+    kernel, stretched = memory.get("member", (1, False))
+    return Member(int(kernel), stretched=bool(stretched) and problem.stretches)
+
+
 def _approximated(problem: JointProblem, memory: Arrays, rng: np.random.Generator) -> tuple[Surrogate, Arrays]:
-    """Under the likelier of two kernels: the last fit's, and each other in turn."""
-    count = len(problem.specification.kernels)
-    best, turn = memory.get("kernels", np.array([1, 0]))
-    rival = (best + 1 + turn % (count - 1)) % count
-    fits = approximate(problem.rounded(), {Member(int(each)): memory.get("mode") for each in (best, rival)})
+    """Under the likelier of two members: the last fit's, and each of its neighbours in turn."""
+    last, turn = likeliest(problem, memory), int(memory.get("turn", 0))
+    rivals = [last._replace(kernel=each) for each in range(len(problem.specification.kernels)) if each != last.kernel]
+    # While the density is tempered, its skew is not the posterior's.
+    rivals += [last._replace(stretched=not last.stretched)] * (problem.stretches and problem.atlas.temperature == 1)
+    fits = approximate(problem.rounded(), dict.fromkeys((last, rivals[turn % len(rivals)]), memory.get("mode")))
     fit = fits[int(member_weights(fits).argmax())]
     scores = rng.standard_normal((_DRAWS, fit.density.dim)) * (np.arange(_DRAWS) > 0)[:, None]
     surrogate = Surrogate(problem, Draws(fit.laplace_draws(scores)))
-    learnt = {"kernels": np.array([fit.member.kernel, turn + 1]), "mode": fit.mode}
+    learnt = {"member": np.array([fit.member.kernel, fit.member.stretched]), "turn": np.array(turn + 1), "mode": fit.mode}
     return surrogate.take(np.isfinite(surrogate.summarise().misfit)), learnt

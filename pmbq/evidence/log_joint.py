@@ -8,7 +8,7 @@ import numpy as np
 from pmbq.evidence.atlas import Atlas, Places, around
 from pmbq.evidence.coordinates import JointSpecification
 from pmbq.evidence.selection import Selection
-from pmbq.evidence.trend import LocalTrend, envelope, quadratic_size
+from pmbq.evidence.trend import LocalTrend, quadratic_size, unwarp, warp
 from pmbq.fit.laplace import Normal
 from pmbq.gp import algebra
 from pmbq.gp.draws import Arrays
@@ -29,8 +29,7 @@ _NOISE_FLOOR, _ROUNDING = 1e-5, 1e-13  # no value is fitted more closely: in nat
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
-import os
-_T=int(os.environ.get("ET",1))
+_SOFT_DEPTH = 0.8  # core depths, over which the warp of the values halves the GP's share of an error
 
 
 def fewest_values(dim: int) -> int:
@@ -161,10 +160,13 @@ def _is_well_posed(basis: np.ndarray, spare: int = 0) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class JointProblem(Problem):
-    """The GP's value is ((log joint − best) / temperature − baseline) / envelope / _SCALE.
+    """The GP's value is (warp(height) − warp(baseline)) / _SCALE, with heights in tempered nats below the best.
 
     The baseline is the log of the atlas's normals. So little is left for the GP where they fit, and it falls
     back on them far from the nodes.
+
+    A log density strays from any simple shape about in proportion to its depth, so the warp is a shifted
+    logarithm of that. It is left out where the trend has terms, which hold for the values as they are.
     """
 
     joint: LogJoint
@@ -178,39 +180,35 @@ class JointProblem(Problem):
         places, dim = joint.places, joint.latent.shape[1]
         rows = joint.distinct[places.radius[joint.distinct] < RADIUS]
         local, depth = places.local()[rows], joint.depth[rows]
-        # Far below the island's normal, depth counts on a log scale: a wall must not set the amplitude.
-        knee = _KNEE * joint.core_depth + places.radius[rows] ** 2
-        excess = knee * np.log(np.maximum(depth / knee, 1))
-        depth = np.minimum(depth, knee) + excess
-        shaped = joint.slack(depth) + _KNEE_SLACK * excess
         known = np.hypot(joint.data.noise[rows], _ROUNDING * abs(joint.best)) / atlas.temperature
-        width = envelope(atlas, local)
-        values, variances = (-depth - atlas.baseline(local)) / width, (shaped**2 + known**2) / width**2
-
         high = [places.score[(places.island == each) & joint.in_core] for each in range(len(atlas))]
         determined = tuple(_is_well_posed(Quadratic().basis(each.T), dim + 2) for each in high)
         trend = LocalTrend(specification=joint.specification, atlas=atlas, determined=determined)
-        exact = excess == 0
-        nodes, weights = local[exact], (variances[exact] + _TERM_TOLERANCE**2) ** -0.5
+        # Far below the island's normal lies a wall, which must not set the GP's amplitude.
+        knee, baseline = _KNEE * joint.core_depth + places.radius[rows] ** 2, atlas.baseline(local)
+        walls, values = depth > knee, -depth - baseline
+        sds = np.hypot(known, joint.slack(depth) + _KNEE_SLACK * np.maximum(depth - knee, 0))
+        weights = 1 / np.hypot(sds, _TERM_TOLERANCE)
         if reselect:
-            selection = trend.select(nodes, values[exact], weights, selection) if len(atlas) == 1 and _T else None
-        if selection is not None:
-            trend = trend.with_terms(selection, nodes, weights)
-        basis, precision = trend.basis(local.T), trend.precision(dim)
-        if selection is not None:
-            # Where the terms foresee a wall, its compressed value would only contradict them.
-            flat = basis[precision == 0]
-            foreseen = np.linalg.lstsq((flat[:, exact] * weights).T, values[exact] * weights)[0] @ flat
-            kept = exact | (foreseen > values)
-            rows, local, values, variances, basis = rows[kept], local[kept], values[kept], variances[kept], basis[:, kept]
+            selection = trend.select(local, values, weights, selection) if len(atlas) == 1 else None
+        if selection is None:
+            trend = replace(trend, softening=1 / (_SOFT_DEPTH * joint.core_depth))
+            excess = knee * np.log(np.maximum(depth / knee, 1))
+            depth = np.minimum(depth, knee) + excess
+            values = warp(-depth, trend.softening) - warp(baseline, trend.softening)
+            sds = np.hypot(known, joint.slack(depth) + _KNEE_SLACK * excess) / (1 + trend.softening * depth)
+        else:
+            trend = trend.with_terms(selection, local[~walls], weights[~walls])
+            kept = ~walls | trend.is_within_range(local)
+            rows, local, values, sds = rows[kept], local[kept], values[kept], sds[kept]
 
         observations = algebra.Observations(
             np.ascontiguousarray(local.T),
             np.ones(dim),
             values / _SCALE,
-            (variances + _NOISE_FLOOR**2) / _SCALE**2,
-            basis,
-            precision,
+            (sds**2 + _NOISE_FLOOR**2) / _SCALE**2,
+            trend.basis(local.T),
+            trend.precision(dim),
             np.zeros(len(rows)),
             0.0,
         )
@@ -221,31 +219,44 @@ class JointProblem(Problem):
     def has_breaks(self) -> bool:
         return False
 
+    @property
+    def stretches(self) -> bool:
+        """The warp of an axis is exponential, so it cannot reach as far as a second island."""
+        return len(self.atlas) == 1 and self.selection is None
+
     @cached_property
     def next_noise_variance(self) -> float:
         """That of a high value; `slack_variance` adds to it for a deep one."""
         return float(self.observations.noise_variance.min())
 
-    def slack_variance(self, local: np.ndarray, height: np.ndarray) -> np.ndarray:
+    def slack_variance(self, height: np.ndarray) -> np.ndarray:
         """The further noise of a new value at this height, in the GP's units."""
-        return (self.joint.slack(-height) / self.units(local)) ** 2
+        return (self.joint.slack(-height) / self.units(height)) ** 2
 
     def to_arrays(self) -> Arrays:
         doubt = np.array([] if self.doubt is None else [self.doubt], int)
         selection = {} if self.selection is None else self.selection.to_arrays()
         return self.atlas.to_arrays() | selection | {"aside": self.joint.aside, "doubt": doubt}
 
-    def units(self, local: np.ndarray) -> np.ndarray:
-        """Nats per unit of the GP's values, at local points."""
-        return self.atlas.temperature * self.scale * envelope(self.atlas, local)
+    @property
+    def _softening(self) -> float:
+        assert isinstance(trend := self.specification.trend, LocalTrend)
+        return trend.softening
+
+    def units(self, height: np.ndarray) -> np.ndarray:
+        """Nats per unit of the GP's values, at these heights."""
+        return self.scale * (self.atlas.temperature - self._softening * np.minimum(height, 0))
 
     def height(self, local: np.ndarray, value: np.ndarray) -> np.ndarray:
         """The log joint density less the best one, in nats, from the GP's values at local points."""
-        return self.units(local) * value + self.atlas.temperature * self.atlas.baseline(local)
+        baseline, softening = self.atlas.baseline(local), self._softening
+        if not softening:
+            return self.atlas.temperature * (baseline + self.scale * value)
+        return self.atlas.temperature * unwarp(warp(baseline, softening) + self.scale * value, softening)
 
-    def mean_height(self, local: np.ndarray, weights: np.ndarray) -> WeightedSum:
-        """The GP's part in the weighted mean of the heights at local points, in nats."""
-        return WeightedSum(local, weights * self.units(local))
+    def mean_height(self, local: np.ndarray, height: np.ndarray, weights: np.ndarray) -> WeightedSum:
+        """The weighted mean of the heights at local points, in nats, to first order in the GP."""
+        return WeightedSum(local, weights * self.units(height))
 
     @property
     def log_offset(self) -> float:

@@ -151,9 +151,10 @@ class EvidenceResult(Result):
         """
         kind, problem, (_, places) = read_acquisition(kind), self._problem, self._places(X)
         seen, surrogate = places.local(RADIUS), thinned(self._posterior, draws, self._target)
-        slack = problem.slack_variance(seen, self._density.predict(seen)[0])
+        height, _ = self._density.predict(seen)
+        slack = problem.slack_variance(height)
         value = Acquisition(kind, surrogate, seen[:0])(seen, slack) * (places.radius <= RADIUS)
-        return value * problem.units(seen) ** 2 if kind == "uncertainty" else value
+        return value * problem.units(height) ** 2 if kind == "uncertainty" else value
 
     @one_blas_thread
     def sample_posterior(self, draws: int = 1000, *, random_seed: Any = None) -> xr.DataTree:

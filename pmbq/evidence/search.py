@@ -120,18 +120,18 @@ class Search:
         """By turns, the node of greatest IVR or of most weighted variance; and the greatest IVR."""
         problem, sample = self.density.problem, self.sample
         rows, weights = sample.atoms(_ATOMS, rng, sds=1.0)
-        atoms = problem.mean_height(sample.points[rows], weights)
+        atoms = problem.mean_height(sample.points[rows], sample.height[rows], weights)
         wide = resample(sample.weights(_WIDE_TEMPERATURE, _WIDE_SDS), _CANDIDATES, rng)
         rows = np.unique(np.append(rng.permutation(rows)[:_CANDIDATES], wide))
         points, height, feasible = sample.points[rows], sample.height[rows], sample.feasible[rows]
-        slack, by_ivr = problem.slack_variance(points, height), len(taken) % _IVR_EVERY == 0
+        slack, by_ivr = problem.slack_variance(height), len(taken) % _IVR_EVERY == 0
         value = fall = np.zeros(len(points))
         if by_ivr or self.density.boundary is not None:
             value = fall = Acquisition("ivr", self.surrogate.asked(atoms), pending)(points, slack) * feasible
         if not by_ivr:
             g = self.surrogate.thinned(_VARIANCE_DRAWS).with_pending(pending).predict(points)
             noise = g.white_variance + problem.next_noise_variance + slack
-            learnt = problem.units(points) ** 2 * (g.variance**2 / (g.variance + noise)).mean(0)
+            learnt = problem.units(height) ** 2 * (g.variance**2 / (g.variance + noise)).mean(0)
             raised = height + _WIDE_SDS * np.minimum(np.sqrt(learnt), MOST_RAISED)
             value = learnt * feasible * np.exp(_TAIL_POWER * raised)
         new = _gaps(points, taken) > _LEAST_GAP

@@ -10,7 +10,7 @@ from pmbq.design.guide import Guide
 from pmbq.design.history import Step
 from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, localised, closing_report, follow, remembered, scouted
+from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, likeliest, localised, closing_report, follow, remembered, scouted
 from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
 from pmbq.evidence.result import EvidenceResult
 from pmbq.evidence.selection import Selection
@@ -19,7 +19,6 @@ from pmbq.fit.posterior import Posterior, fit_posterior
 from pmbq.gp.draws import Arrays
 from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
-from pmbq.model.members import Member
 from pmbq.model.specification import Specification
 from pmbq.targets.target import Answer
 
@@ -67,7 +66,7 @@ class EvidenceStudy:
         self, data: Data, memory: Arrays, history: Sequence[Step], rng: np.random.Generator
     ) -> Posterior[Answer]:
         problem, target, memory = self._prepared(data, memory, history, rng)
-        known = {Member(int(memory["kernels"][0])): memory["mode"]}
+        known = {likeliest(problem, memory): memory["mode"]}
         return fit_posterior(problem, target.answer, rng, known)
 
     def _prepared(self, data, memory, history, rng):

@@ -1,4 +1,4 @@
-"""The trend of a log density in local coordinates, and the envelope that the GP is measured in."""
+"""The trend of a log density in local coordinates."""
 
 from dataclasses import dataclass, replace
 
@@ -9,10 +9,11 @@ from pmbq.evidence.coordinates import JointSpecification
 from pmbq.evidence.selection import Selection, select, span
 from pmbq.evidence.terms import Terms
 from pmbq.gp.trend import Quadratic
-import os
-_P = float(os.environ.get("EP", .5))
 
+_STRAIGHT_ABOVE = 0.25  # of the way from the best value to the logarithm's pole
+_LARGEST_LOG = 50.0  # of a depth: anything deeper holds no mass either
 _LARGEST_TERM = 1e3  # times its typical size at the nodes: far from them it must stay finite
+_BASELINE_PRECISION = 0.01  # nearly flat: near the peak the quadratic can hardly be told from it
 _SHRINKAGE = 0.1  # the prior precision of a curvature that the nodes leave open, in units of the amplitude
 
 
@@ -20,28 +21,32 @@ def quadratic_size(dim: int) -> int:
     return (dim + 1) * (dim + 2) // 2
 
 
-def envelope(atlas: Atlas, local: np.ndarray) -> np.ndarray:
-    """How far a log density may stray from its trend here, relative to a typical point of a normal.
+def warp(height: np.ndarray, softening: float) -> np.ndarray:
+    """A shifted logarithm of the depth, with slope 1 at the best value. Well above that it goes on straight."""
+    below = np.minimum(softening * height, _STRAIGHT_ABOVE)
+    return ((softening * height - below) / (1 - _STRAIGHT_ABOVE) - np.log1p(-below)) / softening
 
-    A quadratic is good at the peak and ever worse away from it, so one amplitude cannot serve both.
-    """
-    dim = local.shape[1]
-    return ((dim + 2 + (atlas.scores(local)[1] ** 2).sum(1)) / (2 * dim + 2)) ** _P
+
+def unwarp(warped: np.ndarray, softening: float) -> np.ndarray:
+    below = np.minimum(softening * warped, -np.log1p(-_STRAIGHT_ABOVE))
+    rest = (softening * warped - below) * (1 - _STRAIGHT_ABOVE)
+    return (rest - np.expm1(np.minimum(-below, _LARGEST_LOG))) / softening
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LocalTrend(Quadratic):
-    """Any chosen terms, then a quadratic for each island; all over the envelope."""
+    """Any chosen terms, then a quadratic for each island."""
 
     specification: JointSpecification
     atlas: Atlas
     determined: tuple[bool, ...]  # whether each island's nodes are enough to give its curvature a flat prior
+    softening: float = 0.0  # of the warp of the values, whose slope at the baseline scales each term
     terms: Terms | None = None
     mixing: np.ndarray | None = None  # makes the terms orthogonal to the quadratic and to each other
 
     def _quadratics(self, local: np.ndarray) -> np.ndarray:
         island, score = self.atlas.scores(local)
-        own = super().basis(score.T) / envelope(self.atlas, local)
+        own = super().basis(score.T) / (1 - self.softening * np.minimum(self.atlas.baseline(local), 0))
         return np.vstack([own * (island == index) for index in range(len(self.atlas))])
 
     def _physical(self, local: np.ndarray) -> np.ndarray:
@@ -56,24 +61,28 @@ class LocalTrend(Quadratic):
         return np.vstack([offsets, offsets**2, *children, self.atlas.baseline(local), np.ones(len(local))])
 
     def _further(self, terms: Terms, local: np.ndarray) -> np.ndarray:
-        return np.vstack([terms(self._physical(local)), self._base(local)]) / envelope(self.atlas, local)
+        return np.vstack([terms(self._physical(local)), self._base(local)])
 
     def basis(self, points: np.ndarray) -> np.ndarray:
         quadratics = self._quadratics(points.T)
+        if self.softening:  # with the baseline as a term, the GP is free to do without it, as in heavy tails
+            return np.vstack([warp(self.atlas.baseline(points.T), self.softening), quadratics])
         if self.terms is None:
             return quadratics
         further = self.mixing @ np.vstack([self._further(self.terms, points.T), quadratics])
         return np.vstack([np.clip(further, -_LARGEST_TERM, _LARGEST_TERM), quadratics])
 
+    def is_within_range(self, local: np.ndarray) -> np.ndarray:
+        return np.abs(self.basis(local.T)).max(0) < _LARGEST_TERM
+
     def precision(self, dim: int) -> np.ndarray:
         curvatures = [Quadratic(shrinkage=0.0 if each else _SHRINKAGE).precision(dim) for each in self.determined]
-        return np.concatenate([np.zeros(0 if self.mixing is None else len(self.mixing)), *curvatures])
+        return np.concatenate([np.full(int(self.softening > 0), _BASELINE_PRECISION) if self.mixing is None else np.zeros(len(self.mixing)), *curvatures])
 
     def select(self, nodes: np.ndarray, values: np.ndarray, weights: np.ndarray, last: Selection | None) -> Selection | None:
         """The terms that suit the GP's values at local nodes."""
-        width = envelope(self.atlas, nodes)
         terms = Terms(np.empty((0, 4), int), self.specification.positive, self._physical(nodes))
-        return select(terms, values * width, weights / width, self._base(nodes), super().basis(nodes.T), last)
+        return select(terms, values, weights, self._base(nodes), super().basis(nodes.T), last)
 
     def with_terms(self, selection: Selection, nodes: np.ndarray, weights: np.ndarray) -> "LocalTrend":
         """The terms may be nearly alike at the local `nodes`, so they enter as an orthogonal set."""
