@@ -60,7 +60,9 @@ def _by_climbing(name: str, log_likelihood: Callable, priors: list, model: Calla
     def solve():
         starts = means + sds * special.ndtri(_cube(len(priors), 6))
         with np.errstate(all="ignore"):
-            tops = sorted((optimize.minimize(lambda x: -log_joint(x), x) for x in starts), key=lambda t: t.fun)
+            tops = sorted(
+                (optimize.minimize(lambda x: -log_joint(x), x) for x in starts), key=lambda t: t.fun
+            )
         parts = []
         for top in tops:
             if top.fun < tops[0].fun + 14 and all(np.abs(top.x - each.loc).max() > 0.01 for each in parts):
@@ -243,8 +245,13 @@ def islands(dim: int, shares: list[float], width: float, seed: int) -> Problem:
     roots = width * (np.eye(dim) + 0.5 / dim**0.5 * rng.standard_normal((len(shares), dim, dim)))
 
     def mixture(extra):
-        parts = [stats.multivariate_normal(c, r @ r.T + extra * np.eye(dim)) for c, r in zip(centres, roots, strict=True)]
-        return lambda x: np.logaddexp.reduce([math.log(w) + p.logpdf(x) for w, p in zip(shares, parts, strict=True)])
+        parts = [
+            stats.multivariate_normal(c, r @ r.T + extra * np.eye(dim))
+            for c, r in zip(centres, roots, strict=True)
+        ]
+        return lambda x: np.logaddexp.reduce(
+            [math.log(w) + p.logpdf(x) for w, p in zip(shares, parts, strict=True)]
+        )
 
     name = f"{len(shares)}-islands-{dim}"
     return Problem(name, mixture(0.0), [stats.norm(0, 2)] * dim, lambda: mixture(4.0)(np.zeros(dim)))
@@ -359,7 +366,9 @@ def schools(name: str, y: np.ndarray, sd: np.ndarray, *, centred: bool = False) 
 def groups(count: int, spread: float, error: float, *, centred: bool = False) -> Problem:
     rng = np.random.default_rng(count)
     sd = error * rng.uniform(0.7, 1.4, count)
-    return schools("centred" if centred else "groups", rng.normal(3, np.hypot(spread, sd)), sd, centred=centred)
+    return schools(
+        "centred" if centred else "groups", rng.normal(3, np.hypot(spread, sd)), sd, centred=centred
+    )
 
 
 def counts(count: int) -> Problem:
@@ -381,7 +390,9 @@ def counts(count: int) -> Problem:
         rate, mu, log_tau = np.linspace(-4, 7, 1101), np.linspace(-2, 7, 181), np.linspace(-3, 2, 101)
         given = stats.norm.pdf(rate, mu[:, None, None], np.exp(log_tau)[:, None])
         each = 0.01 * given @ stats.poisson.pmf(y, np.exp(rate)[:, None])
-        return math.log(0.05**2 * stats.norm.pdf(mu, 2, 1) @ each.prod(-1) @ stats.norm.pdf(log_tau, -0.5, 0.5))
+        return math.log(
+            0.05**2 * stats.norm.pdf(mu, 2, 1) @ each.prod(-1) @ stats.norm.pdf(log_tau, -0.5, 0.5)
+        )
 
     priors = [stats.norm(2, 1), stats.norm(-0.5, 0.5)] + [stats.norm()] * count
     return Problem(f"counts-{count + 2}", log_likelihood, priors, solve, model)

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from pmbq.api import evidence, from_data, integrate, load
 from pmbq.evidence.bayes_factor import BayesFactor, bayes_factor
+from pmbq.evidence.comparison import compare, plot_compare
 from pmbq.evidence.result import EvidenceResult
 from pmbq.gp.kernels import Brownian, ExpQuad, Kernel, Matern12, Matern32, Matern52
 from pmbq.inputs.correlated import Correlated
@@ -50,6 +51,7 @@ __all__ = [
     "Sobol",
     "Variance",
     "bayes_factor",
+    "compare",
     "evidence",
     "from_data",
     "integral",
@@ -57,6 +59,7 @@ __all__ = [
     "load",
     "plot_acquisition",
     "plot_cdf",
+    "plot_compare",
     "plot_cumulative",
     "plot_history",
     "plot_integral",

@@ -259,7 +259,7 @@ def test_the_integral_over_atoms_matches_dense_algebra():
         nodes, np.ones(2), values, np.full(12, 0.01), trend.basis(nodes), trend.precision(2), values, 0.0
     )
     shape = {"lengthscale": np.full((1, 2), 1.5), "kernel": np.zeros(1, int)}
-    specification = pmbq.Evidence([stats.norm()] * 2)._state.specification.local
+    specification = pmbq.Evidence([stats.norm()] * 2)._state.specification.local(trend)
     problem = Problem(specification, data, np.arange(12), 0.0, 1.0, False, False)
     summary = Surrogate(problem, complete(shape), WeightedSum(atoms.T, weights)).summarise()
 

@@ -23,7 +23,10 @@ from pmbq.gp.draws import Arrays
 
 CORE_RADIUS = 12.0  # an island is stretched until its high nodes lie within this
 MOST_ISLANDS = 8  # each needs a quadratic's worth of nodes
-_SPACING, _SHORE = 400.0, 190.0  # between islands, on each axis; and the radius that farther points are put at
+_SPACING, _SHORE = (
+    400.0,
+    190.0,
+)  # between islands, on each axis; and the radius that farther points are put at
 _WIDEST = 2.0  # an island's greatest sd, in units of the prior's; it is 1 while the density is tempered
 _RIDGE = 0.1  # the share added to the variances of a few nodes
 
@@ -113,7 +116,9 @@ class Atlas:
         return replace(self, islands=tuple(islands), shares=np.maximum(shares / shares.sum(), 1e-300))
 
     def without(self, index: int) -> "Atlas":
-        return self.with_islands([*self.islands[:index], *self.islands[index + 1 :]], np.delete(self.shares, index))
+        return self.with_islands(
+            [*self.islands[:index], *self.islands[index + 1 :]], np.delete(self.shares, index)
+        )
 
     def locate(self, latent: np.ndarray) -> Places:
         highest, (island, image) = np.full(len(latent), -np.inf), np.zeros((2, len(latent)), int)

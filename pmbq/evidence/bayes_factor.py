@@ -51,19 +51,21 @@ class BayesFactor(Estimate):
         return rows
 
 
+def require_evidence(name: str, result: object) -> None:
+    if not isinstance(result, EvidenceResult):
+        raise TypeError(f"The {name} argument is a {type(result).__name__}; give a result of pmbq.evidence.")
+    if not result.found:
+        raise ValueError(f"The {name} model's evidence is unknown. {result.diagnostics.warnings[0]}")
+
+
 def bayes_factor(a: EvidenceResult, b: EvidenceResult) -> BayesFactor:
     """How much more probable the data are under model `a` than under `b`, from two `evidence` results.
 
     Both log-likelihoods must be of the same data, with their constants. The runs' errors are taken
     as independent.
     """
-    for name, result in (("first", a), ("second", b)):
-        if not isinstance(result, EvidenceResult):
-            raise TypeError(
-                f"The {name} argument is a {type(result).__name__}; give a result of pmbq.evidence."
-            )
-        if not result.found:
-            raise ValueError(f"The {name} model's evidence is unknown. {result.diagnostics.warnings[0]}")
+    require_evidence("first", a)
+    require_evidence("second", b)
     first, second = a._answer, b._answer
     # Each draw is used equally often, so that the mean is the difference of the means.
     count = math.lcm(len(first.means), len(second.means))

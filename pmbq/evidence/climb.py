@@ -42,7 +42,9 @@ def climb(
     return Normal(here, np.linalg.cholesky(covariance))
 
 
-def _slope(height: Height, at: np.ndarray, level: float, spacing: float, covariance: np.ndarray) -> np.ndarray:
+def _slope(
+    height: Height, at: np.ndarray, level: float, spacing: float, covariance: np.ndarray
+) -> np.ndarray:
     """By forward differences, less the share of them that the expected curvature explains."""
     root = np.linalg.cholesky(covariance)
     # A longer step than the first would only show that the curvature is not yet known.
@@ -51,7 +53,9 @@ def _slope(height: Height, at: np.ndarray, level: float, spacing: float, covaria
     return np.linalg.solve(root.T, np.where(np.isfinite(rises), rises / steps + steps / 2, 0.0))
 
 
-def _along(height: Height, at: np.ndarray, level: float, direction: np.ndarray, rate: float) -> tuple[float, float]:
+def _along(
+    height: Height, at: np.ndarray, level: float, direction: np.ndarray, rate: float
+) -> tuple[float, float]:
     """The best length found by fitting parabolas, and the height there."""
     length, best = 1.0, (0.0, level)
     for _ in range(_TRIALS):

@@ -85,7 +85,9 @@ class JointSpecification(Specification):
     def local(self, trend: Constant) -> Specification:
         """The GP's model, on local coordinates."""
         axes = (NormalAxis(0.0, 1.0, "norm(0, 1)"),) * self.measure.dim
-        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), self.kernels, local_trend=trend)
+        return _LocalSpecification(
+            Measure(axes, self.measure.names, "vector"), self.kernels, local_trend=trend
+        )
 
     @cached_property
     def funnel(self) -> Funnel:

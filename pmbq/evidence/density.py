@@ -144,14 +144,21 @@ class SurrogateDensity:
         proposal = start or Proposal.around(self.problem.atlas.origins, 1.0).mixed(guard, 0.5)
         sample = self.sample(proposal, count, rng)
         for _ in range(_ADAPTATIONS):
-            proposal = self._refitted(proposal, sample, temperature, components, rng).mixed(guard, _GUARD_SHARE)
+            proposal = self._refitted(proposal, sample, temperature, components, rng).mixed(
+                guard, _GUARD_SHARE
+            )
             sample = self.sample(proposal, count, rng)
             if 1 / (sample.weights(temperature) ** 2).sum() > _ENOUGH_EFFECTIVE * count:
                 break
         return proposal, sample
 
     def _refitted(
-        self, last: Proposal, sample: ImportanceSample, temperature: float, most: int, rng: np.random.Generator
+        self,
+        last: Proposal,
+        sample: ImportanceSample,
+        temperature: float,
+        most: int,
+        rng: np.random.Generator,
     ) -> Proposal:
         """Island by island. A light one gets more points than its mass alone would, to be fitted by."""
         atlas, weights = self.problem.atlas, sample.weights(temperature)

@@ -61,6 +61,10 @@ class EvidenceDiagnostics(Diagnostics):
             f"{high} of {len(joint.data)} within {joint.core_depth:g} nats of the highest; "
             f"{(~joint.feasible).sum()} of zero likelihood"
         )
+        atlas = SurrogateDensity.of(self._posterior.surrogate).problem.atlas
+        images = f", each with {len(atlas.symmetries) - 1} symmetric image{'s' * (len(atlas.symmetries) > 2)}"
+        shares = f", with {', '.join(f'{each:.0%}' for each in sorted(atlas.shares)[::-1])} of the mass"
+        rows["modes"] = f"{len(atlas)}{shares * (len(atlas) > 1)}{images * (len(atlas.symmetries) > 1)}"
         return rows
 
 

@@ -17,13 +17,13 @@ from pmbq.evidence.selection import Selection
 from pmbq.evidence.target import Effort, LogEvidence
 from pmbq.fit.members import approximate, member_weights
 from pmbq.gp.draws import Arrays, Draws
-from pmbq.model.members import Member
+from pmbq.model.members import Member, scalings
 from pmbq.surrogate import Surrogate
 from pmbq.targets.target import Answer
 
 _DRAWS = 4  # of the hyperparameters: the mode, and the rest from Laplace's approximation
 _QUICK = Effort(replicates=4, points=1024, atoms=128)  # enough to steer by; a result takes more
-_ROUNDS = 2  # the most fits of the atlas after one evaluation
+_ROUNDS, _FINAL_ROUNDS = 2, 8  # the most fits of the atlas after one evaluation, and before a result
 _CHARTED = 1.0  # nats: the GP's mean sd under the density, below which other modes are looked for
 # A fit costs n³ and one more node changes it little, so it plans this share of the nodes so far.
 _PLANNED, _PLANNED_WHILE_WARM = 0.1, 0.06
@@ -108,12 +108,17 @@ class EvidenceGuide:
         joint, specification, wanted = self.joint, self.joint.specification, self.report.wanted
         asked = memory["scout_asked"]
         errands = wanted[cdist(wanted, asked[:, :-1]).min(1, initial=np.inf) > 1e-12][:count]
-        memory = memory | {"scout_asked": np.vstack([asked, np.c_[errands, np.full(len(errands), len(joint.data))]])}
+        memory = memory | {
+            "scout_asked": np.vstack([asked, np.c_[errands, np.full(len(errands), len(joint.data))]])
+        }
         nodes = np.vstack([errands, memory["plan"]])
         if len(nodes) < count:
             fit = self.fit or follow(joint, self.report, memory, rng)
             share = _PLANNED if fit.search.temperature == 1 else _PLANNED_WHILE_WARM
-            size = max(count - len(nodes), min(int(share * len(joint.data)), len(joint.data) if left is None else left))
+            size = max(
+                count - len(nodes),
+                min(int(share * len(joint.data)), len(joint.data) if left is None else left),
+            )
             pending = np.vstack([specification.to_latent(avoided), nodes])
             nodes = np.vstack([nodes, fit.search.next_latent(pending, size, rng)])
             memory = memory if self.fit else memory | fit.memory
@@ -126,20 +131,29 @@ class EvidenceGuide:
 
 def scouted(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[Report, bool]:
     """The scout's report, and whether it has found a mode or a symmetry."""
-    scout, atlas = Scout.recalled(memory, joint.latent.shape[1]), Atlas.recalled(memory, joint.specification.funnel)
+    scout, atlas = (
+        Scout.recalled(memory, joint.latent.shape[1]),
+        Atlas.recalled(memory, joint.specification.funnel),
+    )
     report = Scouting(joint, scout, atlas, bool(memory.get("charted", False)), rng).report()
     return report, report.atlas is not atlas or len(report.scout.symmetries) != len(scout.symmetries)
 
 
-def closing_report(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> Report:
-    """For a result: a search that has not begun must own up to its leads too."""
+def final_problem(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[JointProblem, Arrays]:
+    """For a full fit, which may start from data that no guide has seen."""
+    report, _ = scouted(joint, memory, rng)
+    memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
+    # A search for other modes that has not begun must own up to its leads too.
     stage = np.maximum(memory["scout_stage"], Stage.WAITING)
-    return scouted(joint, memory | {"scout_stage": stage, "charted": memory["temperature"] == 1}, rng)[0]
+    report, _ = scouted(joint, memory | {"scout_stage": stage, "charted": memory["temperature"] == 1}, rng)
+    return replace(localised(joint, report, remembered(memory, report)), doubt=report.doubt), memory
 
 
 def remembered(memory: Arrays, report: Report) -> Arrays:
     atlas = {} if report.atlas is None else report.atlas.to_arrays()
-    uncharted = {"charted": np.array(False)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
+    uncharted = (
+        {"charted": np.array(False)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
+    )
     return {"plan": report.wanted[:0]} | memory | report.scout.to_arrays() | atlas | uncharted
 
 
@@ -161,27 +175,45 @@ def follow(
         search = Search(density, surrogate, *density.adapted(temperature, _QUICK.points, rng), temperature)
         atlas = recharted(density, search.sample)
         settled = is_settled(problem.atlas, atlas)
-        memory = memory | learnt | atlas.to_arrays() | (problem.selection.to_arrays() if problem.selection else {})
+        memory = (
+            memory | learnt | atlas.to_arrays() | (problem.selection.to_arrays() if problem.selection else {})
+        )
         if settled:
             break
-    known = settled and temperature == 1 and search.mean_sd < _CHARTED
+    known = settled and temperature == 1 and search.mean_sd < _CHARTED and not problem.shortage
     return Fit(search, memory | {"charted": np.array(known), "fitted_at": np.array(len(joint.data))})
 
 
 def likeliest(problem: JointProblem, memory: Arrays) -> Member:
-    kernel, stretched = memory.get("member", (1, False))
-    return Member(int(kernel), stretched=bool(stretched) and problem.stretches)
+    kernel, stretched = memory.get("member", (1, 0))
+    return Member(int(kernel), stretched=int(stretched) * problem.stretches)
 
 
-def _approximated(problem: JointProblem, memory: Arrays, rng: np.random.Generator) -> tuple[Surrogate, Arrays]:
+def _approximated(
+    problem: JointProblem, memory: Arrays, rng: np.random.Generator
+) -> tuple[Surrogate, Arrays]:
     """Under the likelier of two members: the last fit's, and each of its neighbours in turn."""
     last, turn = likeliest(problem, memory), int(memory.get("turn", 0))
-    rivals = [last._replace(kernel=each) for each in range(len(problem.specification.kernels)) if each != last.kernel]
+    rivals = [
+        last._replace(kernel=each)
+        for each in range(len(problem.specification.kernels))
+        if each != last.kernel
+    ]
     # While the density is tempered, its skew is not the posterior's.
-    rivals += [last._replace(stretched=not last.stretched)] * (problem.stretches and problem.atlas.temperature == 1)
-    fits = approximate(problem.rounded(), dict.fromkeys((last, rivals[turn % len(rivals)]), memory.get("mode")))
+    rivals += [
+        last._replace(stretched=each)
+        for _, each in scalings(problem)
+        if each != last.stretched and problem.atlas.temperature == 1
+    ]
+    fits = approximate(
+        problem.rounded(), dict.fromkeys((last, rivals[turn % len(rivals)]), memory.get("mode"))
+    )
     fit = fits[int(member_weights(fits).argmax())]
     scores = rng.standard_normal((_DRAWS, fit.density.dim)) * (np.arange(_DRAWS) > 0)[:, None]
     surrogate = Surrogate(problem, Draws(fit.laplace_draws(scores)))
-    learnt = {"member": np.array([fit.member.kernel, fit.member.stretched]), "turn": np.array(turn + 1), "mode": fit.mode}
+    learnt = {
+        "member": np.array([fit.member.kernel, fit.member.stretched]),
+        "turn": np.array(turn + 1),
+        "mode": fit.mode,
+    }
     return surrogate.take(np.isfinite(surrogate.summarise().misfit)), learnt

@@ -26,6 +26,7 @@ _SLACK_POWER = 3  # of the depth, by which that share sets in across the core's 
 _KNEE = 1.5  # core depths, plus |u|², below which depth counts on a log scale
 _KNEE_SLACK = 0.3  # the share of that compressed part which is added to a value's slack
 _NOISE_FLOOR, _ROUNDING = 1e-5, 1e-13  # no value is fitted more closely: in nats, and relative to the best
+_FEWEST_VALUES, _VALUES_PER_AXIS = 8, 4  # finite ones, for an answer
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
@@ -44,7 +45,9 @@ class LogJoint:
     specification: JointSpecification
     data: Data
     atlas: Atlas | None = None
-    aside: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows that may lie on an uncharted mode
+    aside: np.ndarray = field(
+        default_factory=lambda: np.empty(0, int)
+    )  # rows that may lie on an uncharted mode
 
     @cached_property
     def latent(self) -> np.ndarray:
@@ -142,7 +145,9 @@ class LogJoint:
     def _first(self, symmetries: np.ndarray) -> Atlas:
         funnel, dim = self.specification.funnel, self.latent.shape[1]
         top = funnel.straighten(self.latent[[(self.values + funnel.log_volume(self.latent)).argmax()]])[0]
-        folded = replace(self, atlas=(atlas := Atlas((Normal(top, np.eye(dim)),), np.ones(1), 1.0, funnel, symmetries)))
+        folded = replace(
+            self, atlas=(atlas := Atlas((Normal(top, np.eye(dim)),), np.ones(1), 1.0, funnel, symmetries))
+        )
         island = around(folded.places.straight[folded.highest(0)[: fewest_values(dim)]])
         return replace(atlas, islands=(island,), temperature=folded._least_temperature())
 
@@ -175,7 +180,9 @@ class JointProblem(Problem):
     doubt: int | None = None  # the row of a node that may lie on a mode that is not measured
 
     @classmethod
-    def localise(cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True) -> "JointProblem":
+    def localise(
+        cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True
+    ) -> "JointProblem":
         assert (atlas := joint.atlas) is not None
         places, dim = joint.places, joint.latent.shape[1]
         rows = joint.distinct[places.radius[joint.distinct] < RADIUS]
@@ -233,6 +240,14 @@ class JointProblem(Problem):
         """The further noise of a new value at this height, in the GP's units."""
         return (self.joint.slack(-height) / self.units(height)) ** 2
 
+    @classmethod
+    def recalled(cls, joint: LogJoint, arrays: Arrays) -> "JointProblem":
+        joint = replace(
+            joint, atlas=Atlas.recalled(arrays, joint.specification.funnel), aside=arrays["aside"]
+        )
+        problem = cls.localise(joint, Selection.recalled(arrays), reselect=False)
+        return replace(problem, doubt=next(iter(arrays["doubt"].tolist()), None))
+
     def to_arrays(self) -> Arrays:
         doubt = np.array([] if self.doubt is None else [self.doubt], int)
         selection = {} if self.selection is None else self.selection.to_arrays()
@@ -262,6 +277,13 @@ class JointProblem(Problem):
     def log_offset(self) -> float:
         """log Z, less the log of the integral of exp(height) over local coordinates."""
         return self.joint.best + float(np.log(len(self.atlas.symmetries)))
+
+    @property
+    def shortage(self) -> int:
+        """How many more values it takes before the trend alone could not fit them all, whatever their shape."""
+        dim = self.joint.latent.shape[1]
+        needed = max(_FEWEST_VALUES + _VALUES_PER_AXIS * dim, quadratic_size(dim) + dim + 2)
+        return max(needed - len(self.joint.distinct), 0)
 
     @cached_property
     def starved(self) -> np.ndarray:

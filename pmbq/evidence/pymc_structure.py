@@ -16,10 +16,15 @@ from pmbq.inputs.measure import Measure
 from pmbq.inputs.pymc_internals import held_parameters, is_of_family
 
 # Families whose last two parameters are a location and a scale, and the transform under which they are.
-_LOCATION_SCALE = dict.fromkeys(("Normal", "StudentT", "Laplace", "Cauchy", "Logistic")) | {"LogNormal": "log"}
+_LOCATION_SCALE = dict.fromkeys(("Normal", "StudentT", "Laplace", "Cauchy", "Logistic")) | {
+    "LogNormal": "log"
+}
 _PROBES_PER_AXIS = 4  # points at which a location and a scale are fitted by planes
 _DECIMALS = 9  # so that a checkpoint's structure is the same on any machine
-_EXCHANGE_DRAWS, _ORDER_DRAWS = 8, 200_000  # from the prior: to see if components are alike, and how often ordered
+_EXCHANGE_DRAWS, _ORDER_DRAWS = (
+    8,
+    200_000,
+)  # from the prior: to see if components are alike, and how often ordered
 
 type Shapes = dict[Any, tuple[int, ...]]  # of each free variable's value, in the order of the coordinates
 
@@ -52,7 +57,10 @@ def _relabellings(model: pm.Model, shapes: Shapes) -> list[Any]:
     fixed = {whole[rv][-1] for rv in shapes if _is_ordered(model.rvs_to_transforms[rv])}
     lengths = sorted({length for shape in whole.values() for length in shape} - {1} - fixed)
     return [
-        [linalg.block_diag(*(swapped(rv, length, at) for rv in shapes), 1.0).tolist() for at in range(length - 1)]
+        [
+            linalg.block_diag(*(swapped(rv, length, at) for rv in shapes), 1.0).tolist()
+            for at in range(length - 1)
+        ]
         for length in lengths
     ]
 
@@ -107,7 +115,11 @@ def _ordered_mass(model: pm.Model) -> tuple[float, float]:
         with interpreting(), np.errstate(all="ignore"):
             rising = pt.sort(rv, axis=-1)
             sortable = is_allowed(rv, rising) | is_allowed(rv, rising[..., ::-1])
-            wanted = [rv, sortable, *(pt.broadcast_to(each, rv.shape) for each in sum(held_parameters(rv), []))]
+            wanted = [
+                rv,
+                sortable,
+                *(pt.broadcast_to(each, rv.shape) for each in sum(held_parameters(rv), [])),
+            ]
             drawn, sortable, *parameters = pm.draw(wanted, _EXCHANGE_DRAWS, random_seed=0, mode=INTERPRETED)
         alike = sortable.all() and all((each == each[..., :1]).all() for each in parameters)
         return drawn[0, ..., 0].size * math.lgamma(drawn.shape[-1] + 1) if alike else None

@@ -106,12 +106,17 @@ def _parted(density: SurrogateDensity) -> Atlas | None:
             if min(beyond.sum(), (~beyond).sum()) < dim + 1:
                 continue
             ends = nodes[np.argsort(gaps[summit])[: min(summit, _NEIGHBOURS)]]
-            height, sd = density.predict((nodes[summit] + _ON_THE_WAY * (ends - nodes[summit])).reshape(-1, dim))
+            height, sd = density.predict(
+                (nodes[summit] + _ON_THE_WAY * (ends - nodes[summit])).reshape(-1, dim)
+            )
             floors = (height + sd).reshape(len(_ON_THE_WAY), -1).min(0) / atlas.temperature
             if floors.max() < -joint.depth[rows[summit]] - _VALLEY:
                 halves: list[Normal] = [
-                    around(joint.places.straight[rows[side][: 2 * fewest_values(dim)]]) for side in (~beyond, beyond)
+                    around(joint.places.straight[rows[side][: 2 * fewest_values(dim)]])
+                    for side in (~beyond, beyond)
                 ]
                 shares = np.append(np.delete(atlas.shares, index), [atlas.shares[index] / 2] * 2)
-                return atlas.with_islands([*atlas.islands[:index], *atlas.islands[index + 1 :], *halves], shares)
+                return atlas.with_islands(
+                    [*atlas.islands[:index], *atlas.islands[index + 1 :], *halves], shares
+                )
     return None

@@ -93,16 +93,24 @@ class EvidenceResult(Result):
         return replace(diagnose_evidence(self._posterior), failures=self.failures)
 
     def methods(self, *estimates: Estimate) -> str:
+        atlas, selection = self._problem.atlas, self._problem.selection
+        terms = "" if selection is None else ", with further terms chosen by the extended BIC,"
+        modes = (
+            f"Reflections, permutations and climbs from other nodes were used to look for modes, and {len(atlas)} "
+            f"{'was' if len(atlas) == 1 else 'were'} measured"
+        )
+        symmetric = f", under a group of {len(atlas.symmetries)} symmetries" * (len(atlas.symmetries) > 1)
         text = describe_methods(
             self._posterior,
             self.quantity,
             len(self._data),
             self.stop_reason,
             self.failures,
-            subject="log joint density, in coordinates whitened to the posterior,",
+            subject="log joint density, in coordinates whitened to each mode of the posterior,",
+            setting=[f"{modes}{symmetric}."],
             trend=(
-                "A quadratic trend was integrated out, and values far below the highest were given less "
-                "weight."
+                f"A quadratic trend at each mode{terms} was integrated out, and values far below the highest "
+                "were given less weight."
             ),
             mixture=(
                 "for each draw log Z was taken as normal, with its mean from importance sampling of the "

@@ -22,7 +22,8 @@ from pmbq.evidence.search import far_afield
 from pmbq.fit.laplace import Normal
 from pmbq.gp.draws import Arrays, grouped, ungrouped
 
-_EQUAL = 1e-9  # relative: values at mirror images differ only by rounding
+# Values at mirror images differ only by rounding: of the sum, and of a prior's quantiles on a steep slope.
+_EQUAL, _EQUAL_PER_DEPTH = 1e-12, 1e-6
 _FIRST_MISSES = 3  # usual symmetries that may fail, before any mode is known
 _UNLIKELY = 12.0  # nats: an image that the prior puts this far below its original is not tried
 _HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
@@ -31,6 +32,7 @@ _LEAD, _SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the
 _ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
 _MOST_PATIENCE = 3  # times the usual: a climb along a curved ridge could go on for long
 _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
+_EXPLORERS = 4  # plus d: draws from the prior, to find leads by
 _LATE = 16  # plus 2d: the later values after which a node that has not come back is taken to have failed
 _SAME_PLACE = 1e-3  # in latent units, or in sds during a climb
 
@@ -145,11 +147,15 @@ class Scouting:
 
     # Symmetries.
 
+    def _are_equal(self, here: float, there: np.ndarray) -> np.ndarray:
+        depth = self.joint.latent_values.max() - here
+        return np.abs(there - here) <= _EQUAL * abs(here) + _EQUAL_PER_DEPTH * (1 + depth)
+
     def _is_symmetry(self, mirror: np.ndarray, nodes: np.ndarray) -> bool:
         """Whether the values are equal at the images of these nodes, which are tried in turn."""
         for node in nodes[:, None]:
             here, there = self._values(np.vstack([node, _image(self.joint.specification, mirror, node)]))
-            if not abs(here - there) <= _EQUAL * (1 + abs(here)):
+            if not self._are_equal(here, np.array(there)):
                 return False
         return True
 
@@ -170,7 +176,9 @@ class Scouting:
             self._note(start=joint.latent[joint.distinct[np.argsort(-joint.values[joint.distinct])[:2]]])
         generators, misses = self.scout.generators, 0
         # Noise would hide an equality, and on a plateau one proves nothing.
-        exact = not joint.data.noise.any() and np.ptp(self._values(self.scout.start) - specification.log_weight(self.scout.start))
+        exact = not joint.data.noise.any() and np.ptp(
+            self._values(self.scout.start) - specification.log_weight(self.scout.start)
+        )
         for family in _families(specification) if exact else []:
             if misses < _FIRST_MISSES and _in_latent(specification, family[0]) is not None:
                 for mirror in family:
@@ -197,7 +205,9 @@ class Scouting:
             radius = atlas.locate(images).radius
             if radius[0] > view.home and (images[0] @ images[0] - start[0] @ start[0]) / 2 < _UNLIKELY:
                 expected = np.minimum(radius[1:], view.joint.places.radius[far]) ** 2 / 2
-                scored.append((np.abs(np.log1p(expected) - np.log1p(view.depth[far])).sum(), images[0], mirror))
+                scored.append(
+                    (np.abs(np.log1p(expected) - np.log1p(view.depth[far])).sum(), images[0], mirror)
+                )
         scored.sort(key=lambda each: each[0])
         images = np.reshape([each[1] for each in scored], (-1, self._dim))
         first = np.sort(np.unique(np.round(images, 3), axis=0, return_index=True)[1])[: 2 + self._dim // 2]
@@ -210,7 +220,7 @@ class Scouting:
         earlier = [symmetry.apply(each, start[:1]) for each in self.scout.generators]
         images = [_image(specification, each, start[:1]) for each in self.scout.given]
         here, *there = self._values(np.vstack([start[:1], *earlier, *images]))
-        generators = self.scout.generators[np.abs(there[: len(earlier)] - here) <= _EQUAL * (1 + abs(here))]
+        generators = self.scout.generators[self._are_equal(here, np.array(there[: len(earlier)]))]
         for mirror in self.scout.given:
             if (more := self._with(generators, mirror, start)) is not None:
                 generators = more
@@ -234,9 +244,12 @@ class Scouting:
             given = np.vstack([np.c_[normal.factor, normal.centre], np.eye(self._dim + 1)[-1]])
             given = np.array([given, np.linalg.inv(view.atlas.symmetries[places.image[leads[0]]])])
             start = self.joint.latent[leads[:1]]
-            self._note(start=start, given=given, strength=view.atlas.funnel.strength, known=len(self.joint.data))
+            self._note(
+                start=start, given=given, strength=view.atlas.funnel.strength, known=len(self.joint.data)
+            )
             return self._note(stage=Stage.CLIMBING)
-        while len(self.scout.explorers) < 4 + self._dim:
+        # Where leads were plenty, more draws from the prior would only give more of the same.
+        while len(self.scout.explorers) < min(_EXPLORERS + self._dim, _patience(self._dim) - scout.in_vain):
             point = far_afield(self.joint, np.vstack([self.joint.latent, self.scout.explorers]), self.rng)
             self._note(explorers=np.vstack([self.scout.explorers, point]))
         self._values(self.scout.explorers)
@@ -256,7 +269,9 @@ class Scouting:
             return chart.whiten(funnel.straighten(symmetry.apply(np.linalg.inv(unfolding), points)))
 
         def height(scores: np.ndarray) -> np.ndarray:
-            return self._values(latent(scores), tolerance) + funnel.log_volume(funnel.bend(chart.colour(scores)))
+            return self._values(latent(scores), tolerance) + funnel.log_volume(
+                funnel.bend(chart.colour(scores))
+            )
 
         def row_of(score: np.ndarray) -> int:
             return int(cdist(latent(score[None]), self.joint.latent).argmin())
@@ -276,11 +291,15 @@ class Scouting:
             return (spent > 1 or view.depth[row] < self.joint.core_depth) and not is_parted(score, level)
 
         start = scores_of(scout.start)[0]
-        summit = None if is_in_vain(start, height(start[None])[0]) else climb(height, start, spacing, is_in_vain)
+        summit = (
+            None if is_in_vain(start, height(start[None])[0]) else climb(height, start, spacing, is_in_vain)
+        )
         found = None
         if summit is not None:
             log_mass = np.linalg.slogdet(summit.factor)[1] - view.depth[row_of(summit.centre)]
-            if log_mass > -self.joint.core_depth / 2 and is_parted(summit.centre, height(summit.centre[None])[0]):
+            if log_mass > -self.joint.core_depth / 2 and is_parted(
+                summit.centre, height(summit.centre[None])[0]
+            ):
                 found = summit
         self._note(trodden=np.vstack([scout.trodden, self.joint.latent[self._rows]]), stage=Stage.WATCHING)
         if found is None:
@@ -320,7 +339,8 @@ class _View:
         self.depth = np.maximum(tops[places.island] - values, 0.0)
         self.shallowness = (self.depth + 1) / (places.radius**2 / 2 + 1)
         trodden, asked = (
-            cdist(joint.latent, each).min(1, initial=np.inf) < 1e-9 for each in (scout.trodden, scout.asked[:, :-1])
+            cdist(joint.latent, each).min(1, initial=np.inf) < 1e-9
+            for each in (scout.trodden, scout.asked[:, :-1])
         )
         self._open = ~self.at_home & ~trodden & joint.feasible
         # High nodes that the GP did not choose would pull their island out of shape.
@@ -332,7 +352,9 @@ class _View:
         places, values = self.joint.places, self.joint.values
         rows = np.flatnonzero(self.stray | (self._open & (self.shallowness < shallower)))
         # A higher node nearby is a better start, or shows the way round a curved ridge.
-        gaps = np.where(values > values[rows, None], cdist(places.local(np.inf)[rows], places.local(np.inf)), np.inf)
+        gaps = np.where(
+            values > values[rows, None], cdist(places.local(np.inf)[rows], places.local(np.inf)), np.inf
+        )
         gaps[:, (places.island != places.island[rows, None]).all(0)] = np.inf
         rows = rows[self.stray[rows] | (gaps.min(1) > _ISOLATED * places.radius[rows])]
         return rows[np.lexsort([self.depth[rows] / places.radius[rows], ~self.stray[rows]])]
@@ -345,7 +367,10 @@ def _families(specification: JointSpecification) -> list[symmetry.Family]:
 
 def _image(specification: JointSpecification, mirror: np.ndarray, latent: np.ndarray) -> np.ndarray:
     """Of latent points, under a map in the user's units."""
-    return specification.to_latent(symmetry.apply(mirror, specification.to_physical(latent)))
+    low, high = np.array([axis.support for axis in specification.measure.axes]).T
+    return specification.to_latent(
+        np.clip(symmetry.apply(mirror, specification.to_physical(latent)), low, high)
+    )
 
 
 def _in_latent(specification: JointSpecification, mirror: np.ndarray) -> np.ndarray | None:
@@ -353,8 +378,11 @@ def _in_latent(specification: JointSpecification, mirror: np.ndarray) -> np.ndar
     dim = len(mirror) - 1
     probes = np.random.default_rng(0).standard_normal((2 * dim + 4, dim))
     images = _image(specification, mirror, probes)
-    matrix = np.vstack([np.linalg.lstsq(np.c_[probes, np.ones(len(probes))], images)[0].T, np.eye(dim + 1)[-1]])
-    exact = np.abs(symmetry.apply(matrix, probes) - images).max() < 1e-7
+    matrix = np.vstack(
+        [np.linalg.lstsq(np.c_[probes, np.ones(len(probes))], images)[0].T, np.eye(dim + 1)[-1]]
+    )
+    matrix = np.where(np.abs(matrix - np.round(matrix)) < 1e-6, np.round(matrix), matrix)
+    exact = np.abs(symmetry.apply(matrix, probes) - images).max() < 1e-5
     # Under a prior that is not symmetric too, equal densities at two nodes would be chance.
-    keeps_prior = specification.joint or np.allclose((images**2).sum(1), (probes**2).sum(1))
+    keeps_prior = specification.joint or np.allclose((images**2).sum(1), (probes**2).sum(1), 1e-4)
     return matrix if exact and keeps_prior else None

@@ -96,14 +96,24 @@ class _Regression:
 
         gains = (rows @ last.residual) ** 2 / np.maximum(np.einsum("ij,ij->i", rows, rows), 1e-12)
         gains -= last.residual @ last.residual / self._free  # what chance alone would give
-        promise = np.add.reduceat(gains[self._members], np.cumsum(self._sizes) - self._sizes) / self._sizes**0.5
+        promise = (
+            np.add.reduceat(gains[self._members], np.cumsum(self._sizes) - self._sizes) / self._sizes**0.5
+        )
         promise[self._sizes > self._room], promise[list(last.groups)] = -np.inf, -np.inf
         plain = np.flatnonzero(self._hubs < 0)
-        shortlist = {*np.argsort(-promise)[:_SHORTLIST], *plain[np.argsort(-promise[plain])[:_SHORTLIST]], plain[-1]}
+        shortlist = {
+            *np.argsort(-promise)[:_SHORTLIST],
+            *plain[np.argsort(-promise[plain])[:_SHORTLIST]],
+            plain[-1],
+        }
         trials = {int(group): trial(int(group)) for group in shortlist - {*last.groups}}
         # A hub's functions are much alike, so the one that looks best only points to the hub.
         if (hub := self._hubs[min(trials, key=lambda group: (self._hubs[group] < 0, trials[group]))]) >= 0:
-            trials |= {int(group): trial(int(group)) for group in np.flatnonzero(self._hubs == hub) if group not in last.groups}
+            trials |= {
+                int(group): trial(int(group))
+                for group in np.flatnonzero(self._hubs == hub)
+                if group not in last.groups
+            }
         return self.fit(min(trials.values())[1])
 
     def pruned(self, fit: _Fit) -> _Fit:
@@ -139,9 +149,9 @@ def select(
         best, fit, idle = (pruned, pruned, 0) if pruned.loss < best.loss - 1e-6 else (best, fit, idle + 1)
     to_beat = _left_out_error(values, plain) if len(plain) + dim < count else np.inf
     error = _left_out_error(values, np.vstack([known, best.basis]))
-    if DEBUG: print(count, len(best.basis), round(to_beat,4), round(error,4), [(tuple(every[regression.groups[g][-1]].tolist()), len(regression.groups[g])) if g<len(regression.groups)-1 else 'Q' for g in best.groups])
     if not error < min(_WORTHWHILE * to_beat, _MOST_ERROR) or to_beat < _EXACT:
         return None
     chosen = regression.rows_of(best.groups)
-    return Selection(every[chosen[chosen < len(every)]], bool((chosen >= len(every)).any()), np.array(best.groups, int))
-DEBUG=False
+    return Selection(
+        every[chosen[chosen < len(every)]], bool((chosen >= len(every)).any()), np.array(best.groups, int)
+    )

@@ -1,19 +1,25 @@
 """What the loop needs to know of an evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pmbq.design.guide import Guide
 from pmbq.design.history import Step
-from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.coordinates import JointSpecification
-from pmbq.evidence.guide import EvidenceGuide, OpeningGuide, likeliest, localised, closing_report, follow, remembered, scouted
+from pmbq.evidence.guide import (
+    EvidenceGuide,
+    OpeningGuide,
+    final_problem,
+    likeliest,
+    localised,
+    remembered,
+    scouted,
+)
 from pmbq.evidence.log_joint import JointProblem, LogJoint, fewest_values
 from pmbq.evidence.result import EvidenceResult
-from pmbq.evidence.selection import Selection
 from pmbq.evidence.target import LogEvidence
 from pmbq.fit.posterior import Posterior, fit_posterior
 from pmbq.gp.draws import Arrays
@@ -21,8 +27,6 @@ from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
 from pmbq.model.specification import Specification
 from pmbq.targets.target import Answer
-
-_FINAL_ROUNDS = 8  # of the atlas before a full fit, which may start from data that no guide has seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +48,15 @@ class EvidenceStudy:
 
     def is_ready(self, data: Data) -> bool:
         enough = len(data) >= fewest_values(self.specification.measure.dim)
-        return bool(self.specification.funnel or (enough and LogJoint(self.specification, data).feasible.any()))
+        return bool(
+            self.specification.funnel or (enough and LogJoint(self.specification, data).feasible.any())
+        )
 
     def problem(self, data: Data, memory: Arrays) -> JointProblem:
         """A fit's own problem, from its `to_arrays`; or else that of these data, from a guide's memory."""
-        joint, atlas = self._joint(data), Atlas.recalled(memory, self.specification.funnel)
+        joint = self._joint(data)
         if "aside" in memory:
-            problem = JointProblem.localise(replace(joint, atlas=atlas, aside=memory["aside"]), Selection.recalled(memory), reselect=False)
-            return replace(problem, doubt=next(iter(memory["doubt"].tolist()), None))
+            return JointProblem.recalled(joint, memory)
         report, _ = scouted(joint, memory, np.random.default_rng(0))
         return localised(joint, report, remembered(memory, report))
 
@@ -65,17 +70,9 @@ class EvidenceStudy:
     def fit(
         self, data: Data, memory: Arrays, history: Sequence[Step], rng: np.random.Generator
     ) -> Posterior[Answer]:
-        problem, target, memory = self._prepared(data, memory, history, rng)
+        problem, memory = final_problem(self._joint(data), memory, rng)
         known = {likeliest(problem, memory): memory["mode"]}
-        return fit_posterior(problem, target.answer, rng, known)
-
-    def _prepared(self, data, memory, history, rng):
-        joint = self._joint(data)
-        report, _ = scouted(joint, memory, rng)
-        memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
-        report = closing_report(joint, memory, rng)
-        problem = localised(joint, report, remembered(memory, report))
-        return replace(problem, doubt=report.doubt), LogEvidence(history), memory
+        return fit_posterior(problem, LogEvidence(history).answer, rng, known)
 
     def answer(self, posterior: Posterior[Answer], rng: np.random.Generator) -> Answer:
         return posterior.answer

@@ -11,7 +11,6 @@ from pmbq.evidence.density import SurrogateDensity
 from pmbq.evidence.importance import MOST_RAISED, ImportanceSample
 from pmbq.evidence.log_joint import JointProblem
 from pmbq.evidence.proposal import Proposal
-from pmbq.evidence.trend import quadratic_size
 from pmbq.gp.functionals import WeightedSum
 from pmbq.model.problem import Problem
 from pmbq.surrogate import Surrogate
@@ -28,9 +27,8 @@ _FULL = Effort(replicates=8, points=8192, atoms=192)
 _OTHER_MODE = 0.5  # nats: a second mode as heavy as the first adds log 2
 _RECENT = 0.8  # the share of the run after which its estimates should have settled
 _FAIR_MISS = 1.5  # half-widths: an earlier interval that missed by less was only unlucky
-# There is no answer beyond this temperature, this share of the mass at the rim, or this sd in nats,
+# There is no answer beyond this temperature, this share of the mass at the rim, or this sd in nats.
 _WARMEST, _MOST_AT_RIM, _WIDEST = 1.5, 0.2, 1.5
-_FEWEST_VALUES, _VALUES_PER_AXIS = 8, 4  # or from fewer finite values than these make
 _LEAST_INSIDE = 1e-3  # of the mass, so that a draw of the boundary that holds none has a logarithm
 _MOST_CONVEXITY = 1.0  # nats: the most that the GP's variance may add to a point's expected height
 _LOST = 100.0  # tempered nats: what stands in for an infinite sd where a number is needed, as in `idata`
@@ -139,10 +137,9 @@ def no_answer(reason: str) -> str:
 
 
 def _verdict(problem: JointProblem, at_rim: float, sd: float) -> str:
-    joint, dim = problem.joint, problem.joint.latent.shape[1]
-    # The trend alone would fit fewer values exactly, whatever the posterior's shape.
-    needed = max(_FEWEST_VALUES + _VALUES_PER_AXIS * dim, quadratic_size(dim) + dim + 2)
-    if len(joint.distinct) < needed:
+    joint = problem.joint
+    if problem.shortage:
+        needed = len(joint.distinct) + problem.shortage
         return f"this many parameters need at least {needed} evaluations with a likelihood above zero"
     if joint.temperature > _WARMEST:
         return "too few nodes are near the highest one"

@@ -72,7 +72,10 @@ def catalogue(dim: int) -> Catalogue:
         groups.append((-1, _times(0, 0, [(min(a, hub + 1), max(a, hub + 1)) for a in others])))
         # The square of parent + τ × child, as in a hierarchy that is not centred.
         for once, twice in _SQUARES:
-            groups += [(hub, _times(hub, once, lines + each) + _times(hub, twice, lines + squares)) for each in parents]
+            groups += [
+                (hub, _times(hub, once, lines + each) + _times(hub, twice, lines + squares))
+                for each in parents
+            ]
     rows = {term: row for row, term in enumerate(sorted({term for _, group in groups for term in group}))}
     members = [np.array([rows[term] for term in group]) for _, group in groups]
     return Catalogue(np.array(list(rows)), members, np.array([hub for hub, _ in groups]))

@@ -76,10 +76,21 @@ class LocalTrend(Quadratic):
         return np.abs(self.basis(local.T)).max(0) < _LARGEST_TERM
 
     def precision(self, dim: int) -> np.ndarray:
-        curvatures = [Quadratic(shrinkage=0.0 if each else _SHRINKAGE).precision(dim) for each in self.determined]
-        return np.concatenate([np.full(int(self.softening > 0), _BASELINE_PRECISION) if self.mixing is None else np.zeros(len(self.mixing)), *curvatures])
+        curvatures = [
+            Quadratic(shrinkage=0.0 if each else _SHRINKAGE).precision(dim) for each in self.determined
+        ]
+        return np.concatenate(
+            [
+                np.full(int(self.softening > 0), _BASELINE_PRECISION)
+                if self.mixing is None
+                else np.zeros(len(self.mixing)),
+                *curvatures,
+            ]
+        )
 
-    def select(self, nodes: np.ndarray, values: np.ndarray, weights: np.ndarray, last: Selection | None) -> Selection | None:
+    def select(
+        self, nodes: np.ndarray, values: np.ndarray, weights: np.ndarray, last: Selection | None
+    ) -> Selection | None:
         """The terms that suit the GP's values at local nodes."""
         terms = Terms(np.empty((0, 4), int), self.specification.positive, self._physical(nodes))
         return select(terms, values, weights, self._base(nodes), super().basis(nodes.T), last)

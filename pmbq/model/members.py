@@ -50,7 +50,7 @@ def scalings(problem: Problem) -> list[tuple[str, int]]:
     The fixed warps are limits of the inferred ones. They are members too because data can pin an inferred
     warp to them, as a polynomial's or a power law's do: a funnel that NUTS would spend minutes in.
     """
-    stretches = (0, usual_stretch(problem.specification.measure.dim))[: 1 + problem.has_breaks]
+    stretches = (0, usual_stretch(problem.specification.measure.dim))[: 1 + problem.stretches]
     pairs = [(warp, stretched) for warp in problem.warps for stretched in stretches]
     return [pair for pair in pairs if pair != ("curved", 0)]
 

@@ -167,6 +167,11 @@ class Problem:
         return self.specification.flexible and not self.featureless
 
     @property
+    def stretches(self) -> bool:
+        """Whether a warp of the inputs is on offer."""
+        return self.has_breaks
+
+    @property
     def has_noisy_counts(self) -> bool:
         """Whether the values are mostly repeats, such as 0 and 1, with a noise that the model must infer."""
         return self.tied and self.specification.flexible and self.specification.infers_noise

@@ -73,7 +73,9 @@ class Evidence(Quadrature):
         state = self._state
         assert isinstance(specification := state.specification, JointSpecification)
         if specification.structure != structure:
-            fresh = State(replace(specification, structure=structure), "ivr", state.seed, state.data, state.pending)
+            fresh = State(
+                replace(specification, structure=structure), "ivr", state.seed, state.data, state.pending
+            )
             self._state, self._guided = fresh.failed_at(state.failed), None
 
     @property
