@@ -326,7 +326,7 @@ def loadings() -> Problem:
 
 
 def wave() -> Problem:
-    """The amplitude and frequency of a sine. Both can change sign, and the frequency's prior is off centre."""
+    """The amplitude and frequency of a sine. Both can change sign, under a prior that is off centre."""
     t = np.linspace(0, 3, 15)
     y = np.random.default_rng(1).normal(1.1 * np.sin(1.3 * t), 0.3)
 

@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -22,6 +23,7 @@ from pmbq.gp.trend import Quadratic
 from pmbq.model.hyperparameters import complete
 from pmbq.model.problem import Problem
 from pmbq.surrogate import Surrogate
+from pmbq.targets.target import Answer
 
 QUIET = {"random_seed": 0, "progressbar": False}
 PRIORS = {"a": stats.norm(0, 3), "b": (0, 2)}
@@ -73,6 +75,14 @@ def test_a_narrow_posterior_far_below_zero(result):
     assert result.history["mean"].iloc[-1] == result.mean
     assert float(result.idata["posterior"]["integral_mean"].mean()) == pytest.approx(result.mean, abs=1e-8)
     assert math.hypot(*result.diagnostics.error_sources.values()) == pytest.approx(result.sd)
+
+
+def test_the_sampler_is_judged_by_log_z(result):
+    posterior = result._posterior
+    assert posterior.answer.mean == result.mean
+    stuck = np.repeat(np.arange(4), len(posterior.answer.means) // 4) * posterior.answer.means.std()
+    answer = replace(posterior.answer, means=posterior.answer.means + stuck)
+    assert result.diagnostics.rhat < 1.05 < replace(posterior, answer=answer).health.rhat
 
 
 def test_predict_gives_the_log_likelihood_and_disowns_what_is_far(result):
@@ -152,6 +162,40 @@ def test_a_bayes_factor(result, stopped):
     assert even.model_probability(0.2) == pytest.approx(0.2)
 
 
+def test_a_comparison_ranks_models_and_carries_their_errors(result, stopped):
+    rough = replace(stopped, _answer=Answer(np.array([BUMP - 1.0]), np.array([0.3])))
+    table = pmbq.compare({"far": result, "rough": rough, "bump": stopped}, prob=0.9)
+    assert list(table.index) == ["bump", "rough", "far"]
+    np.testing.assert_allclose(table["log_evidence"], [BUMP, BUMP - 1, NARROW], atol=0.01, rtol=0)
+    np.testing.assert_allclose(table["probability"], [special.expit(1), special.expit(-1), 0], atol=0.003)
+    ends = np.array(stats.norm.interval(0.9, -1, 0.3))
+    for name, expected in (("log_bayes_factor", ends), ("probability", special.expit(ends))):
+        np.testing.assert_allclose(
+            table.loc["rough", [f"{name}_lower", f"{name}_upper"]], expected, atol=0.01
+        )
+
+    favoured = pmbq.compare({"rough": rough, "bump": stopped}, prior={"rough": 9, "bump": 1})
+    assert favoured["probability"].iloc[0] == pytest.approx(9 / (9 + math.e), abs=0.003)
+    assert favoured.loc["bump", "log_bayes_factor"] == pytest.approx(1, abs=0.01)
+
+    factors, chances = pmbq.plot_compare(table)
+    assert [each.get_text() for each in factors.get_yticklabels()] == list(table.index)
+    np.testing.assert_allclose(chances.collections[0].get_segments()[1][:, 0], special.expit(ends), atol=0.01)
+    plt.close("all")
+
+
+def test_slips_in_a_comparison(result, lost):
+    for error, message, arguments in [
+        (TypeError, "give a dict", {"results": [result, result]}),
+        (ValueError, "two or more", {"results": {"a": result}}),
+        (TypeError, "'b' argument is a float", {"results": {"a": result, "b": 1.0}}),
+        (ValueError, "'b' model's evidence is unknown", {"results": {"a": result, "b": lost}}),
+        (ValueError, "positive number for each", {"results": {"a": result, "b": result}, "prior": {"a": 1}}),
+    ]:
+        with pytest.raises(error, match=message):
+            pmbq.compare(**arguments)
+
+
 def test_mass_that_is_not_found_gives_no_answer(lost, result):
     assert not lost.found and lost.sd == np.inf and lost.interval() == (-np.inf, np.inf)
     assert "no answer" in repr(lost) and "no answer" in repr(lost.diagnostics)
@@ -189,6 +233,8 @@ def test_a_curved_posterior_in_batches():
     with ThreadPoolExecutor(2) as pool:
         curved = pmbq.evidence(log_likelihood, [stats.norm(0, 3)] * 2, budget=48, executor=pool, **QUIET)
     assert_right(curved, -2.259847, 0.02)
+    # The PyMC model holds what the fit sampled, and no hyperparameter that it left out.
+    assert ("skew" in curved.model.named_vars) == ("skew" in curved.idata["posterior"])
 
 
 def test_a_pymc_model_with_a_hierarchy_a_vector_and_a_transform():

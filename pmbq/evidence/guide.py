@@ -145,14 +145,16 @@ def final_problem(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> 
     memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
     # A search for other modes that has not begun must own up to its leads too.
     stage = np.maximum(memory["scout_stage"], Stage.WAITING)
-    report, _ = scouted(joint, memory | {"scout_stage": stage, "charted": memory["temperature"] == 1}, rng)
+    report, _ = scouted(
+        joint, memory | {"scout_stage": stage, "charted": 1 * (memory["temperature"] == 1)}, rng
+    )
     return replace(localised(joint, report, remembered(memory, report)), doubt=report.doubt), memory
 
 
 def remembered(memory: Arrays, report: Report) -> Arrays:
     atlas = {} if report.atlas is None else report.atlas.to_arrays()
     uncharted = (
-        {"charted": np.array(False)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
+        {"charted": np.array(0)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
     )
     return {"plan": report.wanted[:0]} | memory | report.scout.to_arrays() | atlas | uncharted
 
@@ -181,7 +183,7 @@ def follow(
         if settled:
             break
     known = settled and temperature == 1 and search.mean_sd < _CHARTED and not problem.shortage
-    return Fit(search, memory | {"charted": np.array(known), "fitted_at": np.array(len(joint.data))})
+    return Fit(search, memory | {"charted": np.array(int(known)), "fitted_at": np.array(len(joint.data))})
 
 
 def likeliest(problem: JointProblem, memory: Arrays) -> Member:

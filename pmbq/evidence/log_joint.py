@@ -40,7 +40,7 @@ def fewest_values(dim: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class LogJoint:
-    """All evaluations, as log joint densities: per unit of latent space or, given an atlas, of local space."""
+    """All evaluations, as log joint densities: per unit of latent space or, with an atlas, of local."""
 
     specification: JointSpecification
     data: Data
@@ -132,7 +132,8 @@ class LogJoint:
         """Under the last atlas, or a first one, brought up to date with the nodes."""
         joint = replace(self, atlas=replace(last, symmetries=symmetries) if last else self._first(symmetries))
         while True:
-            assert (atlas := joint.atlas) is not None
+            atlas = joint.atlas
+            assert atlas is not None
             temperature, straight = joint._least_temperature(), joint.places.straight
             high = joint.values >= joint.best - temperature * joint.core_depth
             cores = [straight[high & (joint.places.island == each)] for each in range(len(atlas))]
@@ -165,7 +166,7 @@ def _is_well_posed(basis: np.ndarray, spare: int = 0) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class JointProblem(Problem):
-    """The GP's value is (warp(height) − warp(baseline)) / _SCALE, with heights in tempered nats below the best.
+    """The GP's value is (warp(height) − warp(baseline)) / _SCALE, in tempered nats below the best value.
 
     The baseline is the log of the atlas's normals. So little is left for the GP where they fit, and it falls
     back on them far from the nodes.
@@ -183,7 +184,8 @@ class JointProblem(Problem):
     def localise(
         cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True
     ) -> "JointProblem":
-        assert (atlas := joint.atlas) is not None
+        atlas = joint.atlas
+        assert atlas is not None
         places, dim = joint.places, joint.latent.shape[1]
         rows = joint.distinct[places.radius[joint.distinct] < RADIUS]
         local, depth = places.local()[rows], joint.depth[rows]
@@ -255,7 +257,8 @@ class JointProblem(Problem):
 
     @property
     def _softening(self) -> float:
-        assert isinstance(trend := self.specification.trend, LocalTrend)
+        trend = self.specification.trend
+        assert isinstance(trend, LocalTrend)
         return trend.softening
 
     def units(self, height: np.ndarray) -> np.ndarray:
@@ -280,7 +283,7 @@ class JointProblem(Problem):
 
     @property
     def shortage(self) -> int:
-        """How many more values it takes before the trend alone could not fit them all, whatever their shape."""
+        """How many values are lacking. With fewer, the trend alone would fit any shape exactly."""
         dim = self.joint.latent.shape[1]
         needed = max(_FEWEST_VALUES + _VALUES_PER_AXIS * dim, quadratic_size(dim) + dim + 2)
         return max(needed - len(self.joint.distinct), 0)

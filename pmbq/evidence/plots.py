@@ -18,7 +18,7 @@ _POINTS, _DRAWS = 200, 16  # along a slice, and of the hyperparameters: enough f
 
 
 def _as_shown(result: EvidenceResult, nodes: np.ndarray, index: int) -> tuple[str | None, np.ndarray]:
-    """A PyMC model's coordinate as an entry of the model's own variable: its name, and its values at the nodes."""
+    """A PyMC model's coordinate as an entry of its own variable: the name, and values at the nodes."""
     name = result.measure.names[index]
     transformed = re.fullmatch(r"(.+?)_(log_exp_m1|[^_]+)__(?:\[([\d, ]+)\])?", name)
     if not (transformed and result._specification.joint):

@@ -1,6 +1,7 @@
-"""What a PyMC model's graph tells of its posterior, at no evaluation: its labels, hierarchies and orderings."""
+"""What a PyMC model's graph tells of its posterior, at no evaluation: labels, hierarchies and order."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def _ordered_mass(model: pm.Model) -> tuple[float, float]:
             wanted = [
                 rv,
                 sortable,
-                *(pt.broadcast_to(each, rv.shape) for each in sum(held_parameters(rv), [])),
+                *(pt.broadcast_to(each, rv.shape) for each in chain(*held_parameters(rv))),
             ]
             drawn, sortable, *parameters = pm.draw(wanted, _EXCHANGE_DRAWS, random_seed=0, mode=INTERPRETED)
         alike = sortable.all() and all((each == each[..., :1]).all() for each in parameters)
@@ -130,7 +131,7 @@ def _ordered_mass(model: pm.Model) -> tuple[float, float]:
     allowed = pt.all([is_allowed(rv, rv) for rv in ordered])
     if not (share := float(pm.draw(allowed, _ORDER_DRAWS, random_seed=0).mean())):
         raise ValueError(
-            f"None of {_ORDER_DRAWS} draws from the prior of {[rv.name for rv in ordered]} was in order, so it "
+            f"None of {_ORDER_DRAWS} prior draws of {[rv.name for rv in ordered]} was in order, so the prior "
             "cannot be normalised. Put priors on the first value and on the positive steps instead."
         )
     return math.log(share), math.sqrt((1 - share) / share / _ORDER_DRAWS)

@@ -16,7 +16,7 @@ from pmbq.gp.weighted import moments
 _MOST_STRETCH = 3.0  # the factor by which one step may widen or narrow an island
 _TOP_NODES = 4  # for each parameter and one more: the highest nodes, whose spread guides an unsure GP
 _RIM_STRETCH = 0.5  # of the way to mass that is piled against the rim, added to an island's width
-# An atlas is good enough once the next would move each island by fewer sds, and stretch its logarithm by less.
+# An atlas is settled once the next would move each island by fewer sds, and stretch its logarithm by less.
 _SETTLED_SHIFT, _SETTLED_STRETCH = 2.0, 0.6
 _EFFECTIVE_PER_AXIS = 5  # points of a sample, to judge a funnel by
 _OVERLAP = 2.5  # sds between two islands' centres, within which a mixture has no valley

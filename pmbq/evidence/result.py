@@ -96,7 +96,7 @@ class EvidenceResult(Result):
         atlas, selection = self._problem.atlas, self._problem.selection
         terms = "" if selection is None else ", with further terms chosen by the extended BIC,"
         modes = (
-            f"Reflections, permutations and climbs from other nodes were used to look for modes, and {len(atlas)} "
+            f"Modes were sought by reflections, permutations and climbs, and {len(atlas)} "
             f"{'was' if len(atlas) == 1 else 'were'} measured"
         )
         symmetric = f", under a group of {len(atlas.symmetries)} symmetries" * (len(atlas.symmetries) > 1)

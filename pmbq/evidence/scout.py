@@ -194,7 +194,8 @@ class Scouting:
     def _aim_mirrors(self, island: int | None) -> bool:
         """Choose the maps whose images of an island's top would best explain the other nodes."""
         view, specification = self._view(), self.joint.specification
-        assert (atlas := view.joint.atlas) is not None
+        atlas = view.joint.atlas
+        assert atlas is not None
         rows = view.joint.highest(int(atlas.shares.argmax()) if island is None else island)
         high = rows[: max(view.joint.in_core[rows].sum(), 1)]
         start = self.joint.latent[[high[0], high[len(high) // 2]]]

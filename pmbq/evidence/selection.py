@@ -1,4 +1,4 @@
-"""Choose the trend's terms: add groups of them by weighted least squares, as far as the extended BIC falls."""
+"""Choose the trend's terms: add groups of them by least squares, as far as the extended BIC falls."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from pmbq.gp.draws import Arrays
 _MOST_TURNS, _PATIENCE = 6, 2  # at adding a group; and those for no gain, as some groups work only together
 _SHORTLIST = 16  # the groups that are fitted in a turn, of those whose terms look best one by one
 _LEFT_OVER = 0.3  # the share of the values that no term may take from the GP
-# Terms that leave more than this share of a quadratic's error, or more than this many of the values' tolerances,
-# only imitate the function. A GP does that better, and does not run wild beyond the nodes.
+# Terms that leave more than this share of a quadratic's error, or this many of the values' tolerances, only
+# imitate the function. A GP does that better, and does not run wild beyond the nodes.
 _WORTHWHILE, _MOST_ERROR = 0.2, 1.5
 _DEPENDENT = 1e-7  # of a term's size: what must be left of it, given the others, for it to count as new
 _EXACT = 0.02  # of the values' tolerances: a closer fit is no better
@@ -28,7 +28,7 @@ class Selection(NamedTuple):
         return cls(arrays["terms"], bool(arrays["curved"]), arrays["groups"]) if "terms" in arrays else None
 
     def to_arrays(self) -> Arrays:
-        return {name: np.asarray(each) for name, each in self._asdict().items()}
+        return {name: np.asarray(each, int) for name, each in self._asdict().items()}
 
 
 def span(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# A hub's functions, by their place in `Terms._parts`: 1, x, x², then τ, 1/τ, τ², 1/τ², then those that stand alone.
+# A hub's functions, as in `Terms._parts`: 1; the factors x, x², τ, 1/τ, τ² and 1/τ²; and the rest.
 _FACTORS, _ALONE, _BENDS = range(1, 7), range(1, 11), range(11, 18)
 _SQUARES = ((1, 2), (3, 5))  # a factor, and its square
 _KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.6  # of the bends, in sds of the nodes

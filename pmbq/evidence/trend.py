@@ -22,7 +22,7 @@ def quadratic_size(dim: int) -> int:
 
 
 def warp(height: np.ndarray, softening: float) -> np.ndarray:
-    """A shifted logarithm of the depth, with slope 1 at the best value. Well above that it goes on straight."""
+    """A shifted logarithm of the depth, with slope 1 at the best value. Far above, it is straight."""
     below = np.minimum(softening * height, _STRAIGHT_ABOVE)
     return ((softening * height - below) / (1 - _STRAIGHT_ABOVE) - np.log1p(-below)) / softening
 

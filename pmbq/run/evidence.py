@@ -71,7 +71,8 @@ class Evidence(Quadrature):
     def _adopt(self, structure: Structure) -> None:
         """A file from an earlier version lacks the model's structure, and its fit took no account of that."""
         state = self._state
-        assert isinstance(specification := state.specification, JointSpecification)
+        specification = state.specification
+        assert isinstance(specification, JointSpecification)
         if specification.structure != structure:
             fresh = State(
                 replace(specification, structure=structure), "ivr", state.seed, state.data, state.pending
