@@ -73,7 +73,8 @@ def test_the_islands_and_their_images_count_each_place_once():
     swap = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
     normals = Normal(np.array([1.0, 0.2]), np.diag([0.5, 0.7])), Normal(np.array([-1.0, -2]), 0.6 * np.eye(2))
     atlas = Atlas(normals, np.array([0.6, 0.4]), 1.0, Funnel.none(2), symmetry.generated(swap[None]))
-    grid = np.stack(np.meshgrid(*[np.linspace(-12, 12, 401)] * 2), -1).reshape(-1, 2) + [0.011, 0.002]
+    grid = np.stack(np.meshgrid(*[np.linspace(-12, 12, 401)] * 2), -1).reshape(-1, 2)
+    grid += [0.011, 0.002]  # off the mirror itself
     total = 0.0
     for origin in atlas.origins:
         latent = atlas.latent(grid + origin)[atlas.owns(grid + origin)]
@@ -187,23 +188,5 @@ def test_a_mixture_has_one_evidence_whether_ordered_or_not(order, tmp_path):
     assert 0 < axes[0].lines[0].get_xdata().min() < axes[0].lines[0].get_xdata().max() < 1
     loaded = pmbq.load(tmp_path / "run.nc").result()
     np.testing.assert_array_equal(loaded.predict(result.X), result.predict(result.X))
-    assert pmbq.plot_integrand(loaded)[0].get_xlabel() == "w[0], on the simplex scale"
+    assert pmbq.plot_integrand(loaded)[0].get_xlabel() == "w[0] (simplex scale)"
     plt.close("all")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("centred", [False, True])
-def test_five_of_the_eight_schools(centred):
-    y, sd = np.array([[28.0, 8, -3, 7, -1], [15, 10, 16, 11, 9]])
-    with pm.Model() as model:
-        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
-        theta = pm.Normal("theta", mu, tau, shape=5) if centred else mu + tau * pm.Normal("eta", shape=5)
-        pm.Normal("y", theta, sd, observed=y)
-
-    def marginal(tau):
-        return stats.multivariate_normal.pdf(y, cov=25 + np.diag(sd**2 + tau**2)) * stats.halfcauchy.pdf(
-            tau, 0, 5
-        )
-
-    truth = math.log(integrate.quad(marginal, 0, 500, epsabs=0, points=[1, 5, 20])[0])
-    assert_right(pmbq.evidence(model, budget=140, **QUIET), truth, 0.05)

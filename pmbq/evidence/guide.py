@@ -152,11 +152,11 @@ def final_problem(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> 
 
 
 def remembered(memory: Arrays, report: Report) -> Arrays:
-    atlas = {} if report.atlas is None else report.atlas.to_arrays()
-    uncharted = (
-        {"charted": np.array(0)} if len(atlas.get("shares", ())) > np.size(memory.get("shares")) else {}
-    )
-    return {"plan": report.wanted[:0]} | memory | report.scout.to_arrays() | atlas | uncharted
+    known = {"plan": report.wanted[:0]} | memory | report.scout.to_arrays()
+    if report.atlas is None:
+        return known
+    grown = len(report.atlas) > len(memory.get("shares", [1.0]))
+    return known | report.atlas.to_arrays() | ({"charted": np.array(0)} if grown else {})
 
 
 def localised(joint: LogJoint, report: Report, memory: Arrays) -> JointProblem:

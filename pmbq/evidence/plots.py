@@ -26,8 +26,9 @@ def _as_shown(result: EvidenceResult, nodes: np.ndarray, index: int) -> tuple[st
     variable, transform, entry = transformed.groups()
     label = variable + (f"[{entry}]" if entry else "")
     if result._constrain is None:  # as after loading, since only the model can undo its transform
-        return f"{label}, on the {transform} scale", nodes[:, index]
-    return label, result._constrain(nodes)[variable].values[:, *map(int, entry.split(",") if entry else ())]
+        return f"{label} ({transform} scale)", nodes[:, index]
+    place = (slice(None), *map(int, entry.split(",") if entry else ()))
+    return label, result._constrain(nodes)[variable][place].to_numpy()
 
 
 def _slices(

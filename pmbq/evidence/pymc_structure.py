@@ -52,7 +52,7 @@ def _relabellings(model: pm.Model, shapes: Shapes) -> list[Any]:
             units = np.concatenate([units, -units.sum(-1, keepdims=True)], -1)
         if length in whole[rv]:
             order = np.r_[:at, at + 1, at, at + 2 : length]
-            units = units.take(order, 1 + whole[rv].index(length))
+            units = units[(slice(None),) * (1 + whole[rv].index(length)) + (order,)]
         return (units[..., :-1] if rv in simplexes else units).reshape(size, size).T
 
     fixed = {whole[rv][-1] for rv in shapes if _is_ordered(model.rvs_to_transforms[rv])}

@@ -8,7 +8,7 @@ and nodes may come back in any order.
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -75,7 +75,8 @@ class Scout:
     @classmethod
     def recalled(cls, memory: Arrays, dim: int) -> "Scout":
         if saved := ungrouped("scout", memory):
-            return cls(**{name: each if each.ndim else each.item() for name, each in saved.items()})
+            plain: dict[str, Any] = {name: each if each.ndim else each.item() for name, each in saved.items()}
+            return cls(**plain)
         points, maps = np.empty((0, dim)), np.empty((0, dim + 1, dim + 1))
         return cls(maps, np.empty((0, dim + 1)), points, points, points, maps)
 

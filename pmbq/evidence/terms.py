@@ -17,7 +17,8 @@ _SQUARES = ((1, 2), (3, 5))  # a factor, and its square
 _KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.6  # of the bends, in sds of the nodes
 _LARGEST_LOG = 20.0
 
-type Term = tuple[int, ...]  # a hub, one of its functions, and two parameters counted from 1, or 0 for none
+# A hub, one of its functions, and two parameters counted from 1, or 0 for none.
+type Term = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
