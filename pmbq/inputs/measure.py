@@ -63,7 +63,8 @@ class Measure:
     other continuous marginals are joined in the same way, through their normal scores.
 
     A discrete axis keeps its own masses, and a table of `draws` its own weights. Their coordinates have mean
-    0 and sd 1, so the model's priors are those of a normal axis.
+    0 and sd 1, so the model's priors are those of a normal axis. The `mixing` of draws only chooses
+    those coordinates.
     """
 
     axes: tuple[Axis, ...]
@@ -103,7 +104,8 @@ class Measure:
 
     @property
     def correlated(self) -> bool:
-        return self.mixing is not None or self.copula is not None
+        """Whether a correlation of the normal scores joins the axes."""
+        return self.draws is None and (self.mixing is not None or self.copula is not None)
 
     @cached_property
     def discrete(self) -> NDArray[np.bool_]:
@@ -218,12 +220,17 @@ class Measure:
     @cached_property
     def search_bounds(self) -> Floats:
         """Where new nodes usually go, in standard coordinates; shape (d, 2)."""
-        return frozen([axis.bounds(INTERVAL_MARGIN, NORMAL_REACH) for axis in self.axes])
+        return self._bounds(INTERVAL_MARGIN, NORMAL_REACH)
 
     @cached_property
     def farthest_bounds(self) -> Floats:
         """Where they may go if f grows fast towards an end or a tail."""
-        return frozen([axis.bounds(FARTHEST_MARGIN, FARTHEST_REACH) for axis in self.axes])
+        return self._bounds(FARTHEST_MARGIN, FARTHEST_REACH)
+
+    def _bounds(self, margin: float, reach: float) -> Floats:
+        if self.draws is not None and self.atoms is not None:
+            return frozen(np.column_stack([self.atoms.points.min(0), self.atoms.points.max(0)]))
+        return frozen([axis.bounds(margin, reach) for axis in self.axes])
 
     def require_support(self, X: Floats, rows: Sequence[Any] | None = None) -> None:
         """Refuse nodes that have no standard coordinate. `rows` are the labels to report."""
@@ -282,7 +289,8 @@ class Measure:
         """With each column of draws on its linear scale, where a lengthscale is in the user's units."""
         if (draws := self.draws) is None:
             return self
-        return replace(self, axes=tuple(ColumnAxis.of(x, draws.weights, ("linear",)) for x in draws.nodes.T))
+        axes = tuple(ColumnAxis.of(x, draws.weights, ("linear",)) for x in draws.nodes.T)
+        return replace(self, axes=axes, mixing=None)
 
     def _points(self, points: ArrayLike) -> Floats:
         array = np.asarray(points, dtype=np.float64)
@@ -324,7 +332,7 @@ class Measure:
     def correlation(self) -> Floats:
         if self.copula is not None:
             return self.copula
-        return np.eye(self.dim) if self.mixing is None else self.mixing @ self.mixing.T
+        return np.eye(self.dim) if self.mixing is None or self.draws else self.mixing @ self.mixing.T
 
     def to_dict(self) -> dict[str, Any]:
         """Return the measure as strict JSON data, but for what `to_arrays` holds."""

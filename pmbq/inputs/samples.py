@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmbq.gp.weighted import moments
 from pmbq.inputs.arguments import Arguments, element_names
 from pmbq.inputs.axes import ColumnAxis, Floats
 from pmbq.inputs.draw_table import DrawTable
@@ -17,6 +18,9 @@ from pmbq.inputs.measure import MAX_AXES, Form, Measure, Stated, default_names
 _SAMPLE = ("chain", "draw")
 _LARGEST = 1e150  # its square exists
 _LARGEST_INTEGER = 2**53  # float64 holds every one up to it
+# Shares of a column's variance: what makes a ridge, and what one more predictor must explain of the rest.
+_RIDGE_SHARE, _WORTH_A_TERM = 0.7, 0.2
+_THINNEST_RIDGE = 0.003  # the least sd of a residual, since a column may repeat others exactly
 
 type Variables = dict[str, np.ndarray]  # each with a row for each draw
 
@@ -206,7 +210,34 @@ def _measure(variables: Variables, weights: Floats, form: Form) -> Measure:
     integers = tuple(name for name, column in varying.items() if column.dtype.kind != "f")
     table = DrawTable.of(np.column_stack([each.astype(np.float64) for each in varying.values()]), weights)
     axes = tuple(ColumnAxis.of(column, table.weights) for column in table.nodes.T)
-    return Measure(axes, tuple(varying), form, given=Arguments(shapes, constants, integers), draws=table)
+    points = np.column_stack([axis.to_standard(x) for axis, x in zip(axes, table.nodes.T, strict=True)])
+    mixing = _ridges(moments(points, table.weights)[1], np.isin(list(varying), integers))
+    given = Arguments(shapes, constants, integers)
+    return Measure(axes, tuple(varying), form, mixing, given=given, draws=table)
+
+
+def _ridges(correlation: Floats, whole: np.ndarray) -> Floats | None:
+    """A mixing under which a column that earlier ones nearly predict gives way to its residual, if any does.
+
+    Across a ridge, as between a slope and an intercept, f often changes as much as along it. Whitening every
+    column would serve that too, but f would no longer be near a sum or a product of one-axis terms.
+    """
+    unmixing = np.eye(dim := len(correlation))
+    for column in np.flatnonzero(~whole):
+        left, used = correlation.copy(), []
+        while options := [each for each in range(column) if left[each, each] > _THINNEST_RIDGE**2]:
+            best = max(options, key=lambda each: left[column, each] ** 2 / left[each, each])
+            if left[column, best] ** 2 / left[best, best] <= _WORTH_A_TERM * max(
+                left[column, column], _THINNEST_RIDGE**2
+            ):
+                break
+            left, used = left - np.outer(left[best], left[best]) / left[best, best], [*used, best]
+        if left[column, column] < 1 - _RIDGE_SHARE:
+            unmixing[column, used] = -np.linalg.solve(
+                correlation[np.ix_(used, used)], correlation[used, column]
+            )
+            unmixing[column] /= np.sqrt(max(left[column, column], _THINNEST_RIDGE**2))
+    return None if np.array_equal(unmixing, np.eye(dim)) else np.linalg.inv(unmixing)
 
 
 def _require_usable(name: str, column: np.ndarray, kept: np.ndarray) -> None:

@@ -197,7 +197,12 @@ class Diagnostics:
     def _break_notes(self) -> list[str]:
         posterior, notes = self._posterior, []
         measure, broken = posterior.problem.specification.measure, posterior.surrogate.broken
-        for axis in np.flatnonzero(broken.mean(0) > 0.5 + (measure.mixing is not None)):
+        for axis in np.flatnonzero(broken.mean(0) > 0.5):
+            if (
+                measure.mixing is not None
+                and np.count_nonzero(np.linalg.inv(measure.mixing)[axis].round(9)) > 1
+            ):
+                continue  # this coordinate is no one input's
             place = np.median(posterior.draws["break_place"][broken[:, axis], axis], keepdims=True)
             notes.append(
                 f"f probably jumps or turns sharply near {measure.names[axis]} = "

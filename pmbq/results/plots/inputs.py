@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from pmbq.inputs.axes import ColumnAxis, LatentAxis
+from pmbq.inputs.axes import NORMAL_REACH, ColumnAxis, LatentAxis
 from pmbq.inputs.tables import present_node
 from pmbq.results.plots.canvas import literal, show_all_digits
 from pmbq.results.result import Result
@@ -31,7 +31,7 @@ def grid_along(result: Result, index: int, count: int, also: Any = ()) -> np.nda
     measure = result.measure
     axis = measure.axes[index]
     view = (
-        np.clip([-_NORMAL_VIEW, _NORMAL_VIEW], *measure.search_bounds[index])
+        np.clip([-_NORMAL_VIEW, _NORMAL_VIEW], *axis.bounds(0.0, NORMAL_REACH))
         if measure.normal[index]
         else [0, 1]
     )
