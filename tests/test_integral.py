@@ -87,6 +87,28 @@ def test_priors_get_names_of_their_own():
     assert {"area_level", "area_noise"} < {each.name for each in model.free_RVs}
 
 
+class Elicited:
+    """As a PreliZ distribution, which adds itself to any model in context and needs a name to."""
+
+    def __init__(self, family, *parameters):
+        self.family, self.parameters = family, parameters
+
+    def to_pymc(self, name=None):
+        if pm.Model.get_context(error_if_none=False) is None:
+            return self.family.dist(*self.parameters)
+        return self.family(name, *self.parameters)
+
+
+def test_preliz_distributions_serve_as_priors_and_as_the_measure():
+    kernel = pmbq.Matern52(Elicited(pm.Gamma, 40, 10), 1.0)
+    with pm.Model() as model:
+        measure, noise = Elicited(pm.Normal, 0, 1), Elicited(pm.HalfNormal, 0.1)
+        pmbq.integral("area", [-1, 0, 1], [0.2, 1.0, 0.5], measure, kernel=kernel, noise=noise)
+    assert {rv.name for rv in model.free_RVs} == {"area_lengthscale", "area_noise", "area_z"}
+    drawn = pm.draw(model["area_lengthscale"], 400, random_seed=0, mode="FAST_COMPILE")
+    assert drawn.mean() == pytest.approx(4, abs=0.1)
+
+
 def test_misuse_is_named():
     with pytest.raises(TypeError, match=r"with pm\.Model"):
         pmbq.integral("area", TIMES, CURVE, (0, 24))

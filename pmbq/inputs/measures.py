@@ -16,7 +16,7 @@ from pmbq.inputs.arguments import Arguments
 from pmbq.inputs.axes import Axis, DiscreteAxis, Floats
 from pmbq.inputs.distributions import normal_axis, scipy_axis, scipy_moments, uniform_axis
 from pmbq.inputs.measure import MAX_AXES, Form, Measure, Stated, default_names, symmetric_root
-from pmbq.inputs.pymc_distributions import pymc_axis, pymc_moments
+from pmbq.inputs.pymc_distributions import pymc_axis, pymc_moments, unwrapped
 from pmbq.inputs.samples import Samples
 
 _IF_DRAWS = "If these are draws, give pmbq.Samples(draws) as the whole measure"
@@ -37,7 +37,7 @@ def as_measure(spec: Any) -> Measure:
         _require_dimension(len(spec), f" {_IF_DRAWS}.")
         return _product(default_names(len(spec)), list(spec), "vector")
     with _blaming("The measure"):
-        spec = _unwrap(spec)
+        spec = unwrapped(spec)
         moments = scipy_moments(spec) or pymc_moments(spec)
         if moments is None:
             return _assembled({"x": _axis(spec)}, "scalar")
@@ -88,7 +88,7 @@ def _product(names: tuple[str, ...], entries: list[Any], form: Form) -> Measure:
     for name, entry, is_constant in zip(names, entries, constant, strict=True):
         if id(entry) not in read:
             with _blaming(f"Axis {name!r}"):
-                read[id(entry)] = _constant(entry) if is_constant else _axis(_unwrap(entry))
+                read[id(entry)] = _constant(entry) if is_constant else _axis(unwrapped(entry))
     return _assembled({name: read[id(entry)] for name, entry in zip(names, entries, strict=True)}, form)
 
 
@@ -109,11 +109,6 @@ def _constant(value: Any) -> int | float:
     if not (isinstance(value, Integral) or math.isfinite(value)):
         raise ValueError(f"the constant is {value}; give a finite number")
     return value if isinstance(value, int) else float(value)
-
-
-def _unwrap(spec: Any) -> Any:
-    """Take the PyMC distribution out of a PreliZ one."""
-    return spec.to_pymc() if hasattr(spec, "to_pymc") and not isinstance(spec, type) else spec
 
 
 def _axis(spec: Any) -> Axis:

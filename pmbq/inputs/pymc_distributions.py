@@ -1,5 +1,6 @@
 """Turn PyMC distributions into axes, with nothing compiled."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,15 @@ from pmbq.inputs.pymc_internals import (
 )
 
 _RANDOM_PARAMETERS = "has random or symbolic parameters; give numbers, and make each uncertain one an axis"
+
+
+def unwrapped(spec: Any) -> Any:
+    """The `.dist()` inside a PreliZ distribution, or else `spec` itself."""
+    if not hasattr(spec, "to_pymc") or isinstance(spec, type):
+        return spec
+    # In a model's context PreliZ would add a variable to the model. A new thread is in no such context.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(spec.to_pymc).result()
 
 
 def pymc_moments(spec: Any) -> tuple[Floats, Floats] | None:

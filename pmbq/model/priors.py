@@ -13,6 +13,7 @@ from pytensor.graph.utils import MissingInputError
 
 from pmbq.gp.tracing import Tensor
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
+from pmbq.inputs.pymc_distributions import unwrapped
 from pmbq.inputs.pymc_internals import family_name, held_parameters, is_of_family, is_random, random_variables
 
 # The families that can be saved, with the keywords of each `dist` in the order that PyTensor holds them.
@@ -152,9 +153,8 @@ class Prior:
 
 
 def _as_distribution(name: str, value: Any) -> Tensor:
-    if hasattr(value, "to_pymc"):  # PreliZ
-        value = value.to_pymc()
-    elif hasattr(value, "create_variable"):  # pymc-extras
+    value = unwrapped(value)
+    if hasattr(value, "create_variable"):  # pymc-extras
         with pm.Model(model=None):
             value = value.create_variable(name)
     if not is_random(value):
