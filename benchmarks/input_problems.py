@@ -68,9 +68,7 @@ POSTERIORS = {
         "mean risk": lambda alpha, beta: (
             sum(special.expit(alpha + beta * d) for d in np.linspace(0, 3, 7)) / 7
         ),
-        "best dose": lambda alpha, beta: np.maximum(
-            special.expit(alpha + beta) - 0.3, special.expit(alpha + 1.5 * beta) - 0.55
-        ),
+        "off target": lambda alpha, beta: np.abs(special.expit(alpha + 0.7 * beta) - 0.5),
     },
     _enzyme: {
         "left at 2": lambda vmax, km, sigma: km * special.lambertw(8 / km * np.exp((8 - 2 * vmax) / km)).real,

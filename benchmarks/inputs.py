@@ -91,7 +91,7 @@ def main() -> None:
     for (name, measure, *case), seed in itertools.product(cases(arguments.kind), arguments.seeds):
         if pmbq.Quadrature(measure).measure.dim <= arguments.most_inputs:
             rows.append({"case": name, "seed": seed} | measured(measure, *case, seed))
-            print(rows[-1], flush=True)
+            print(name, seed, "gain {gain:.3g} in {seconds:.0f} s".format(**rows[-1]), flush=True)
     runs = pd.DataFrame(rows).assign(held=covered)
     OUTPUT.mkdir(exist_ok=True)
     runs.to_csv(OUTPUT / f"inputs_{arguments.kind}_{arguments.seeds[0]}.csv", index=False)

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 
 from pmbq.gp import algebra, levels
 from pmbq.gp._compiled import bordered
+from pmbq.gp._compiled.rules import _TRANSITION
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.rules import SECOND_ORDER, doubt
@@ -17,6 +18,7 @@ from pmbq.gp.tracing import Tensor, traced
 from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, warp_inputs
 
 _LARGEST_EXPONENT = 700.0
+_CLEAR = 1e-7  # of a node, in standard coordinates: a point on its very line is not between two nodes
 
 
 class Terms(NamedTuple):
@@ -68,6 +70,14 @@ def terms(
     return _terms(correlation, data, draw, link, points, basis)[0]
 
 
+def _sides(data: algebra.Observations, draw: Draw, points: Tensor) -> Tensor:
+    """On each axis, 1 or −1 where a point lies below or above the break with no node between, and else 0."""
+    place = draw["break_place"][:, None]
+    low = pt.switch(data.nodes <= place, data.nodes, -np.inf).max(1, keepdims=True)
+    high = pt.switch(data.nodes > place, data.nodes, np.inf).min(1, keepdims=True)
+    return (points > low + _CLEAR) * (points < high - _CLEAR) * pt.switch(points > place, -1.0, 1.0)
+
+
 @traced
 def moments(
     correlation: Correlation,
@@ -85,7 +95,8 @@ def moments(
     # The gram is one triangle, and so half the work. Its diagonal then counts twice.
     among = correlation.gram(warped, pt.zeros_like(shares), correlation.profile, draw["interaction"])
     prior = 2 * shares @ (among @ shares) - shares @ shares
-    column = algebra.cross(correlation, draw, data.nodes, points) @ shares
+    to_nodes = algebra.cross(correlation, draw, data.nodes, points)
+    column = to_nodes @ shares
     explained = bordered.project(
         solution.factor, solution.solved, column[:, None], (basis @ shares)[:, None]
     )[1]
@@ -93,4 +104,9 @@ def moments(
     patches = levels.finest_count(draw, data.basis, data.values.shape[0])
     few = pt.maximum(shares @ shares - 1 / patches, 0) * (draw["amplitude"] * draw["nugget"]) ** 2
     variance = algebra.integral_variance(data, draw, prior, explained[0]) + few
+    # As in `rules.py`, the way across a jump is unknown between the two nodes beside it.
+    moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * _sides(data, draw, points)
+    change = correlation.cross(*moved, correlation.profile, draw["interaction"]) - to_nodes
+    jumps = draw["amplitude"] * solution.solved[: data.values.shape[0], 0] @ change
+    variance += (_TRANSITION * pt.abs(shares * jumps).sum()) ** 2
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)
