@@ -170,6 +170,33 @@ def test_a_saved_run_goes_on_as_the_original_and_only_over_the_same_draws(tmp_pa
         pmbq.integrate(f, DRAWS[1:101], 6, checkpoint=path, **FIXED)
 
 
+@pytest.mark.parametrize("measure", [DRAWS, {"a": (0, 4), "b": stats.norm()}], ids=["draws", "axes"])
+def test_a_node_that_comes_back_rounded_is_not_asked_for_again(measure):
+    run = pmbq.Quadrature(measure, **QUIET)
+    run.tell(first := run.ask(2).round(5), f(**first))
+    assert not len(run.pending) and not len(run.ask(2).round(5).merge(first))
+
+
+def test_a_ridge_is_straightened_and_other_columns_keep_their_own_axes():
+    u, v, w = np.random.default_rng(0).standard_normal((3, 2000))
+    table = pd.DataFrame({"slope": u, "scale": np.exp(w), "intercept": 0.1 * v - u, "twice": 2 * u})
+    points = as_measure(table).to_standard(table)
+    assert np.corrcoef(points[:, :3].T, [u, w, v]).diagonal(3) == pytest.approx(1, abs=2e-3)
+    assert np.abs(points[:, 3]).max() < 1e-9
+
+
+@pytest.mark.slow
+def test_a_jump_leaves_doubt_only_while_draws_lie_between_its_nodes():
+    x = np.arange(40.0)
+    gap, closed = (
+        pmbq.from_data(X, np.sin(X / 20) + (X > 17), pmbq.Samples(x), **QUIET)
+        for X in (np.r_[0:14:2, 22:40:2, 39], np.r_[0:14:2, 17, 18, 22:40:2, 39])
+    )
+    truth = (np.sin(x / 20) + (x > 17)).mean()
+    assert abs(gap.mean - truth) < gap.sd and gap._answer.within_sd == pytest.approx(0.4 * 9 / 40, rel=0.2)
+    assert abs(closed.mean - truth) < 3 * closed.sd < 1e-3
+
+
 def test_repeats_add_up_and_draws_without_weight_are_never_evaluated():
     table = pd.DataFrame({"x": [1.0, 2.0, 1.0, np.nan, -7.0, 4.0], "w": [1, 2, 3, 0, 0, 4]})
     result = pmbq.integrate(lambda x: np.log(x), pmbq.Samples(table, weights="w"), **FIXED)

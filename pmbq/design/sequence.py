@@ -28,8 +28,8 @@ def sobol(dim: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def room(measure: Measure, taken: np.ndarray) -> float:
-    """How many nodes the measure has besides these, which are in the user's units."""
-    if not measure.countable or measure.atoms is None:
+    """How many nodes a countable measure has besides these, which are in the user's units."""
+    if measure.atoms is None:
         return math.inf
     return int(is_new(measure.atoms.points, measure.to_standard(taken)).sum())
 

@@ -33,13 +33,16 @@ class DrawTable:
 
     @property
     def description(self) -> str:
-        weighted = np.ptp(self.given_weights) > 0
-        effective = f", as good as {1 / self.typical_weight:,.0f} of equal weight" * bool(weighted)
-        return f"{self.rows.size:,} {'weighted ' * bool(weighted)}draws{effective}"
+        if self.common_weight:
+            return f"{round(1 / self.common_weight):,} draws"
+        effective = 1 / (self.given_weights**2).sum()
+        return f"{self.rows.size:,} weighted draws, as good as {effective:,.0f} of equal weight"
 
     @property
-    def typical_weight(self) -> float:
-        return float((self.given_weights**2).sum())
+    def common_weight(self) -> float:
+        """That of each draw which has any, or 0 if they differ."""
+        weights = self.given_weights[self.given_weights > 0]
+        return 0.0 if np.ptp(weights) else float(weights[0])
 
     def standard_error(self, values: Floats) -> float:
         """Of the weighted mean of values at `nodes`, as an estimate of that under the draws' distribution."""

@@ -271,7 +271,8 @@ class Measure:
         C = self._points(C)
         if self.draws is not None and self.atoms is not None:
             return self.atoms.points[self.atoms.at_shares(C[:, 0])]
-        points = self._at_scores(ndtri(C)) if self.discrete.any() else np.where(self.normal, ndtri(C), C)
+        z = ndtri(C).clip(-FARTHEST_REACH, FARTHEST_REACH)
+        points = self._at_scores(z) if self.discrete.any() else np.where(self.normal, z, C)
         return np.clip(points, *self.search_bounds.T)
 
     def nearest(self, U: Floats) -> Floats:

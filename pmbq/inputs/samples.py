@@ -129,7 +129,10 @@ def _variables(draws: Any, names: list[str]) -> tuple[Variables, tuple[int, ...]
     """The variables, and the draws' shape: (chains, draws) where they come from chains."""
     if isinstance(draws, xr.Dataset):
         shape = tuple(draws.sizes[name] for name in _sample_dimensions(draws))
-        return {name: _numbers(name, _by_draw(draws[name], draws)) for name in names}, shape
+        one_chain = _sample_dimensions(draws) == ["draw"]
+        return {name: _numbers(name, _by_draw(draws[name], draws)) for name in names}, (
+            1,
+        ) * one_chain + shape
     variables = {name: _numbers(name, draws[name]) for name in names}
     lengths = {name: len(each) for name, each in variables.items() if each.ndim}
     if len(set(lengths.values())) != 1:

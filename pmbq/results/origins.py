@@ -32,6 +32,14 @@ class Origins(NamedTuple):
         key = _KEYS[guided]
         return memory | {key: np.vstack([memory.get(key, nodes[:0]), nodes])}
 
+    @staticmethod
+    def with_originals(measure: Measure, nodes: np.ndarray, memory: Arrays) -> np.ndarray:
+        """These nodes, and each that was asked for and came back among them with fewer digits."""
+        asked = np.vstack([memory.get(key, nodes[:0]) for key in _KEYS])
+        both = set(map(tuple, asked.tolist())) & set(map(tuple, nodes.tolist()))
+        lost, changed = (each[[tuple(row) not in both for row in each.tolist()]] for each in (asked, nodes))
+        return np.vstack([nodes, lost[matching_rows(measure, lost, changed)]])
+
     @classmethod
     def of(cls, measure: Measure, nodes: np.ndarray, memory: Arrays, acquisition: str) -> "Origins":
         """Nodes that were asked for count only once they have values."""

@@ -227,7 +227,7 @@ class Loop:
             guide, state = self._guide(), self._state
             points, memory = guide.choose(state.memory, state.avoided, count, left, state.rng(Purpose.SEARCH))
         else:
-            taken = measure.to_standard(np.vstack([state.data.nodes, state.avoided]))
+            taken = measure.to_standard(state.taken)
             points = space_filling(measure, taken, count, state.rng(Purpose.DESIGN), noisy=state.noisy)
             memory = state.memory
         nodes = measure.to_physical(points)

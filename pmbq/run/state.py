@@ -20,6 +20,7 @@ from pmbq.inputs.matching import matching_rows
 from pmbq.inputs.outputs import describe
 from pmbq.inputs.tables import describe_node
 from pmbq.model.specification import Specification
+from pmbq.results.origins import Origins
 from pmbq.run.levels import LevelledStudy
 from pmbq.run.outputs import Fits, OutputsStudy
 from pmbq.run.study import IntegralStudy
@@ -91,12 +92,16 @@ class State:
     @property
     def room(self) -> float:
         """How many more nodes there are. Draws and discrete values run out, unless they may repeat."""
-        if self.noisy:
-            return math.inf
+        measure = self.specification.measure
+        return room(measure, self.taken) if measure.countable and not self.noisy else math.inf
+
+    @property
+    def taken(self) -> np.ndarray:
+        """The nodes that are told, pending or given up."""
         taken = np.vstack([self.data.nodes, self.avoided])
         if self.levels is not None:  # once the finest level has every value, no other is of use
             taken = taken[levels_of(taken) == self.levels.finest, :-1]
-        return room(self.specification.measure, taken)
+        return Origins.with_originals(self.specification.measure, taken, self.memory)
 
     @property
     def exhausted(self) -> bool:

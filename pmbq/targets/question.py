@@ -15,7 +15,7 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     weights: np.ndarray
-    # If the population takes only certain values: the weight of a draw, or 0 for a discrete distribution.
+    # If the population takes only certain values: the weight of each draw if they have one, and else 0.
     step: float | None = None
 
 
@@ -53,7 +53,7 @@ class Question(ABC):
     ) -> Sample:
         if (atoms := population.atoms) is not None:
             rows, weights = atoms.sample(size, rng)
-            step = population.draws.typical_weight if population.draws else 0.0
+            step = population.draws.common_weight if population.draws else 0.0
             return Sample(atoms.points[rows], weights / weights.sum(), step)
         z, weights = proposal.draw(size, rng)
         return Sample(population.place(z), weights)
