@@ -227,7 +227,7 @@ def _ridges(correlation: Floats, whole: np.ndarray) -> Floats | None:
     """
     unmixing = np.eye(dim := len(correlation))
     for column in np.flatnonzero(~whole):
-        left, used = correlation.copy(), []
+        left, used = correlation.copy(), list[int]()
         while options := [each for each in range(column) if left[each, each] > _THINNEST_RIDGE**2]:
             best = max(options, key=lambda each: left[column, each] ** 2 / left[each, each])
             if left[column, best] ** 2 / left[best, best] <= _WORTH_A_TERM * max(
