@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from matplotlib import pyplot
 from scipy import special, stats
 
 import pmbq
@@ -105,6 +106,13 @@ def test_a_space_that_runs_out_gives_exact_answers():
     assert result.under({"b": stats.bernoulli(0.5)}).mean == pytest.approx(ROUGH.mean(), abs=1e-12)
     alone = (ROUGH @ [0.8, 0.2]).var() / variance[0]
     assert result.estimate(pmbq.Sobol("first")).mean["a"] == pytest.approx(alone, abs=2e-3)
+
+
+def test_a_map_has_a_cell_for_each_combination():
+    result = pmbq.integrate(rough, DICE, **fixed(0.3, 5.0))
+    cells = pmbq.plot_integrand(result)[0].collections[0].get_array()
+    assert cells.data == pytest.approx(ROUGH.T)
+    pyplot.close("all")
 
 
 def test_equal_values_everywhere_are_an_exact_answer_too():

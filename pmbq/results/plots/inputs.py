@@ -50,11 +50,13 @@ def label_input(
         axis.set_minor_formatter(NullFormatter())
     else:
         show_all_digits(axis, 3 if small else 7)
+        if result.measure.names[index] in result.measure.arguments.integers:
+            axis.get_major_locator().set_params(integer=True)
 
 
 def map_points(result: Result, also: Any = ((), ())) -> tuple[list[np.ndarray], np.ndarray]:
     """The grid along each of two inputs, and all their pairs."""
-    grids = [grid_along(result, index, _MAP_POINTS, also[index]) for index in range(2)]
+    grids = [np.unique(grid_along(result, index, _MAP_POINTS, also[index])) for index in range(2)]
     return grids, np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, 2)
 
 
@@ -62,7 +64,10 @@ def draw_map(
     ax: Axes, result: Result, grids: list[np.ndarray], values: np.ndarray, label: str, **colours: Any
 ) -> Any:
     """Colour the plane by `values` at `map_points`; return the nodes' markers."""
-    mesh = ax.pcolormesh(*grids, values.reshape(_MAP_POINTS, -1), shading="gouraud", **colours)
+    shading: Any = (
+        "nearest" if result.measure.discrete.any() else "gouraud"
+    )  # f has no value between integers
+    mesh = ax.pcolormesh(*grids, values.reshape(len(grids[1]), -1), shading=shading, **colours)
     mesh.set_rasterized(True)
     ax.figure.colorbar(mesh, ax=ax, label=label)
     label_input(ax, "x", result, 0, grids[0])
