@@ -1,4 +1,4 @@
-"""Error and coverage of pmbq's defaults beside Emukit, Sobol points and Gauss-Legendre, or another pmbq.
+"""Error and coverage of pmbq's defaults beside OpenTURNS, Emukit and classical rules, or another pmbq.
 
 Finished runs are kept in benchmarks/output/, or in $PMBQ_BENCHMARK_OUTPUT, so the command can be stopped
 and started again. Delete a method's file there to measure it anew. To compare with an earlier commit:

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.stats import qmc
 
 import pmbq
+from benchmarks import question_peers
 from benchmarks.integrands import Problem, from_unit_cube, mass
 
 LEVELS = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
@@ -66,9 +67,10 @@ def _on_cube(problem: Problem):
     )
 
 
-def emukit_loop(problem: Problem, seed: int):
+def emukit_loop(problem: Problem, seed: int, *, by_axis: bool = True):
     """Emukit's tutorial loop from 2d + 2 Latin hypercube nodes, on the unit cube with standardised values.
 
+    It has a lengthscale for each axis, or else one for all.
     Returns a function that takes some steps, then gives the integral's mean and variance.
     """
     import GPy
@@ -85,7 +87,9 @@ def emukit_loop(problem: Problem, seed: int):
     values = f(nodes)[:, None]
     shift, scale = values.mean(), values.std() or 1.0
     values = (values - shift) / scale
-    process = GPy.models.GPRegression(nodes, values, GPy.kern.RBF(dim, lengthscale=0.5, variance=1.0))
+    process = GPy.models.GPRegression(
+        nodes, values, GPy.kern.RBF(dim, lengthscale=0.5, variance=1.0, ARD=by_axis)
+    )
     kernel = QuadratureRBFLebesgueMeasure(RBFGPy(process.kern), LebesgueMeasure.from_bounds([(0, 1)] * dim))
     method = VanillaBayesianQuadrature(BaseGaussianProcessGPy(kernel, process), nodes, values)
     loop = VanillaBayesianQuadratureLoop(method)
@@ -99,8 +103,17 @@ def emukit_loop(problem: Problem, seed: int):
     return advance
 
 
-def run_emukit(problem: Problem, budget: int, seed: int) -> dict:
-    return _normal_row(*emukit_loop(problem, seed)(budget - 2 * problem.dim - 2))
+def run_emukit(problem: Problem, budget: int, seed: int, *, by_axis: bool = True) -> dict:
+    return _normal_row(*emukit_loop(problem, seed, by_axis=by_axis)(budget - 2 * problem.dim - 2))
+
+
+def run_openturns(fit, problem: Problem, budget: int, seed: int) -> dict:
+    """The mean of a surrogate, with no interval.
+
+    It is the truth plus the surrogate's mean error at many points, so that the points' own error cancels.
+    """
+    space, z = question_peers.Coordinates(problem), question_peers.scores(problem.dim, 2**14, seed + 1)
+    return {"mean": problem.truth + mass(problem.measure) * np.mean(fit(space, budget, seed)(z) - space.f(z))}
 
 
 def run_sobol(problem: Problem, budget: int, seed: int) -> dict:
@@ -117,4 +130,12 @@ def run_gauss_legendre(problem: Problem, budget: int, seed: int) -> dict:
     return {"mean": weights @ _on_cube(problem)((nodes[:, None] + 1) / 2) / 2}
 
 
-METHODS = {"pmbq": run_pmbq, "Emukit": run_emukit, "Sobol": run_sobol, "Gauss-Legendre": run_gauss_legendre}
+METHODS = {
+    "pmbq": run_pmbq,
+    "OpenTURNS kriging": functools.partial(run_openturns, question_peers.kriging),
+    "OpenTURNS chaos": functools.partial(run_openturns, question_peers.sparse_chaos),
+    "Emukit": run_emukit,
+    "Emukit, one lengthscale": functools.partial(run_emukit, by_axis=False),
+    "Sobol": run_sobol,
+    "Gauss-Legendre": run_gauss_legendre,
+}

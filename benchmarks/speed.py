@@ -1,6 +1,11 @@
-"""Wall time as a ratio to a peer in the same run, and the time and memory of each entry point."""
+"""Wall time as a ratio to Emukit or an earlier pmbq in the same run, and the cost of each entry point.
+
+mkdir /tmp/earlier && git archive COMMIT pmbq | tar -x -C /tmp/earlier
+python -m benchmarks.speed --earlier /tmp/earlier
+"""
 
 import argparse
+import functools
 import itertools
 import logging
 import math
@@ -12,8 +17,8 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
-import arviz as az
 import numpy as np
 import pandas as pd
 from numba.core import event
@@ -23,10 +28,10 @@ from benchmarks import scores
 from benchmarks.entry_points import AXES, NODES, gigabytes, measure
 from benchmarks.integrands import GENZ_DIFFICULTY, GENZ_DIMS, genz
 from benchmarks.methods import emukit_loop, run_emukit, run_pmbq
-from benchmarks.plain_pymc import fit
 from benchmarks.suites import FIRST_SEED
+from benchmarks.timed_jobs import JOBS
 
-START = "import math, {}; f = lambda x: math.exp(-x**2 - math.sin(3*x)**2); {}"
+ROOT = Path(__file__).parents[1]
 
 
 def example(x):
@@ -46,16 +51,6 @@ def compare(title: str, ours: float, theirs: float, unit: str = " s") -> None:
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
-
-
-def loop() -> None:
-    """The 23-evaluation example. The peer only refits: it is given its nodes, and computes no integral."""
-    nodes = pmbq.integrate(example, (-3, 3), 23, random_seed=0).X
-    values = np.array([example(x) for x in nodes])
-    fit(nodes[:3, None], values[:3])
-    ours = np.median([seconds(pmbq.integrate, example, (-3, 3), 23, random_seed=seed) for seed in range(5)])
-    theirs = sum(seconds(fit, nodes[:count, None], values[:count]) for count in range(4, 24))
-    compare("The example, against plain PyMC at each of 20 steps", ours, theirs)
 
 
 def problems():
@@ -83,48 +78,27 @@ def ask() -> None:
     compare("The median ask, against Emukit's step", np.median(ours), np.median(theirs))
 
 
-def _effective_rate(ours: bool) -> tuple[float, float]:
-    """The least bulk ESS over the seconds of a compiled fit, and the peak memory."""
-    problem, X = genz("product peak", 5, FIRST_SEED), np.random.default_rng(0).random((500, 5))
-    for rows in (20, 500):
-        start, data = time.perf_counter(), (X[:rows], problem.f(X[:rows]))
-        fitted = pmbq.from_data(*data, problem.measure, random_seed=0) if ours else fit(*data)
-        spent = time.perf_counter() - start
-    ess = fitted.diagnostics.ess if ours else float(az.ess(fitted).dataset.to_dataarray().min())
-    print(f"  ESS {ess:.0f} in {spent:.0f} s", flush=True)
-    return ess / spent, gigabytes()
+def _timed_job(name: str, checkout: Path, **environment: str) -> np.ndarray:
+    """The wall and CPU seconds of the job, then the wall seconds of its whole process."""
+    paths, start = {"PYTHONPATH": os.pathsep.join(map(str, (checkout, ROOT)))}, time.perf_counter()
+    command = [sys.executable, "-P", "-m", "benchmarks.timed_jobs", name]
+    printed = subprocess.check_output(command, env=os.environ | paths | environment, text=True)
+    return np.append(np.array(printed.split()[-2:], float), time.perf_counter() - start)
 
 
-def large() -> None:
-    (ours, memory), (theirs, _) = (in_new_process(_effective_rate, each) for each in (True, False))
-    compare(f"Effective draws at 500 nodes and 5 axes, in {memory:.2f} GB", ours, theirs, " a second")
-
-
-def start() -> None:
-    """A new process, first with an empty disk cache and then with what that run left there."""
-    scripts = (
-        START.format("pmbq", "pmbq.integrate(f, (-3, 3), 23)"),
-        START.format(
-            "numpy as np, benchmarks.plain_pymc as p",
-            "x = np.linspace(-3, 3, 23); p.fit(x[:, None], np.vectorize(f)(x))",
-        ),
-    )
-
-    def run(script: str, times: int, **environment: str) -> list[float]:
-        command = [sys.executable, "-c", script]
-        return [
-            seconds(subprocess.run, command, env=os.environ | environment, check=True) for _ in range(times)
-        ]
-
-    empty, warm = [], []
-    for script in scripts:
+def against_earlier(name: str, earlier: Path) -> None:
+    if name != "start":
+        ours, theirs = (_timed_job(name, each) for each in (ROOT, earlier))
+        compare(f"{name}, against the earlier pmbq", ours[0], theirs[0])
+        compare("  in CPU time", ours[1], theirs[1])
+        return
+    times = []
+    for checkout in ROOT, earlier:
         with tempfile.TemporaryDirectory() as cache:
-            first, *later = run(script, 4, PYTENSOR_FLAGS=f"base_compiledir={cache}")
-        empty.append(first)
-        warm.append(np.median(later))
-    compare("A new process with an empty cache, against one plain fit", *empty)
-    compare("The same with a warm cache", *warm)
-    compare("The import, against PyMC's", *(np.median(run(f"import {name}", 3)) for name in ("pmbq", "pymc")))
+            flags = f"base_compiledir={cache}"
+            times.append([_timed_job(name, checkout, PYTENSOR_FLAGS=flags)[2] for _ in range(2)])
+    for title, pair in zip(("an empty", "a warm"), np.transpose(times), strict=True):
+        compare(f"A new process with {title} cache, against the earlier pmbq", *pair)
 
 
 def _second_problems() -> None:
@@ -176,10 +150,16 @@ def entry_points() -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (loop, suite, ask, large, start, second, leak, entry_points)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=list(parts), help="the default is all")
+    parts = {each.__name__: each for each in (suite, ask, second, leak, entry_points)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", choices=[*parts, *JOBS], help="the default is all")
+    parser.add_argument("--earlier", type=Path, help=f"a folder with another pmbq, for {', '.join(JOBS)}")
+    options = parser.parse_args()
+    if options.earlier:
+        parts |= {name: functools.partial(against_earlier, name, options.earlier) for name in JOBS}
+    elif set(options.parts) & set(JOBS):
+        parser.error("These parts compare two checkouts; give --earlier.")
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    for name in parser.parse_args().parts or parts:
+    for name in options.parts or parts:
         parts[name]()
