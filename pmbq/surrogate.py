@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbq.gp import algebra
+from pmbq.gp.cuts import Region
 from pmbq.gp.draws import Draw, Draws
 from pmbq.gp.functionals import Functional
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.sharing import across_cores, chunks
 from pmbq.gp.warps import Link
+from pmbq.model.cuts import region_above
 from pmbq.model.problem import WARPS, Problem
 from pmbq.model.unexplored import Unexplored
 
@@ -74,6 +76,15 @@ class Surrogate:
     def broken(self) -> np.ndarray:
         """Whether each draw has a break on each axis."""
         return self.draws["break_focus"] + self.draws["break_jump"] > 0
+
+    @property
+    def cut(self) -> np.ndarray:
+        """Whether each draw has a cut, which is a break on every axis."""
+        return self.draws["cut_slope"].any(1)
+
+    @cached_property
+    def above_cuts(self) -> Region | None:
+        return region_above(self.problem, self.draws.take(self.cut)) if self.cut.any() else None
 
     @property
     def gain(self) -> np.ndarray:

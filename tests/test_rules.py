@@ -31,7 +31,7 @@ WARPED = {
 @given(st.integers(0, 999))
 def test_the_warp_and_its_gradient(seed):
     rng = np.random.default_rng(seed)
-    draw = {name: np.array(WARPED[name]) * rng.lognormal(0, 0.5, 2) for name in SHAPE}
+    draw = {name: np.array(WARPED.get(name, [0.0, 0.0])) * rng.lognormal(0, 0.5, 2) for name in SHAPE}
     draw["break_jump"] = np.array([0.0, rng.random()])
     points, shape = np.array([rng.uniform(-0.2, 1.2, 9), rng.normal(size=9)]), np.array(list(draw.values()))
     assert pytest.approx(oracles.warped(points.T, draw), rel=1e-10) == _warp(points, shape).T

@@ -4,6 +4,7 @@ import numpy as np
 
 from pmbq.design.sequence import sobol, unvisited
 from pmbq.gp.functionals import ProductRules, WeightedSums
+from pmbq.model.cuts import onto_surface
 from pmbq.model.problem import snap
 from pmbq.surrogate import Surrogate
 
@@ -12,6 +13,7 @@ _NORMAL_SPREAD = 1.5  # good nodes for a normal lie farther out than its draws d
 # a few times what the usual bounds leave of a constant, so that those move only for an f that grows fast.
 _BEYOND_REACH = (3e-4, 3e-5)
 _DRAWS_PER_CANDIDATE = 2  # a draw cannot be moved to a better place, so more of them are tried
+_ASIDE = 0.3  # of the way from a draw of the measure to a cut
 _SPARE = 16  # of a countable measure's unvisited values, in case all other candidates are taken
 _MOST_ATOMS = (0.05, 0.95)  # nodes go as far as these quantiles of a question's atoms, as to a rare failure
 
@@ -64,8 +66,13 @@ def _spread(surrogate: Surrogate, count: int, rng: np.random.Generator) -> np.nd
                 chance = weights**0.25
                 part[:, axis] = rng.choice(grid, len(part), p=chance / chance.sum())
             on_break = rng.random(part.shape) < 1 / surrogate.broken[row].sum().clip(min=1)
-            if surrogate.broken[row].any():
-                drawn = measure.from_unit_cube(rng.random(part.shape))
+            drawn = measure.from_unit_cube(rng.random(part.shape))
+            if surrogate.cut[row]:
+                draw = next(surrogate.draws.take([row]).each())
+                part[:] = onto_surface(draw, drawn, measure.normal)
+                # Some go a little to either side, where the other draws' surfaces lie, or f is to be learnt.
+                part[::2] += (rng.uniform(-1, 1, (len(part), 1)) ** 3 * (part - drawn) * _ASIDE)[::2]
+            elif surrogate.broken[row].any():
                 part[::2] = np.where(surrogate.broken[row] & on_break, places[row], drawn)[::2]
         points = np.vstack([points[: count // 2], graded])
     if isinstance(surrogate.functional, WeightedSums):

@@ -25,10 +25,10 @@ def likeliest_breaks(problem: Problem, base: MemberFit) -> list[Break]:
     draw = base.laplace_draws(np.zeros((1, base.density.dim)))
     if not (gaps := _gaps(Surrogate(problem, draw), [each.axis for each in base.member.breaks])):
         return []
-    baseline, found = _log_likelihood(problem, draw)[0], []
+    baseline, found = log_likelihood(problem, draw)[0], []
     for kind in ("jump", "kink"):
         breaks = [Break(kind, axis, *ends[kind == "kink"]) for axis, *ends in gaps]
-        gains = _log_likelihood(problem, _with_each(draw, breaks)) - baseline
+        gains = log_likelihood(problem, _with_each(draw, breaks)) - baseline
         gains += [log_prior(problem, base.member._replace(breaks=(each,))) for each in breaks]
         order = np.argsort(-gains)[: _MOST_RIVALS if kind == "jump" else 1]
         # A rough kernel may be a kink's doing, which shows only once the kernel is a smoother one.
@@ -65,5 +65,5 @@ def _with_each(draw: Draws, breaks: list[Break]) -> Draws:
     return draws
 
 
-def _log_likelihood(problem: Problem, draws: Draws) -> np.ndarray:
+def log_likelihood(problem: Problem, draws: Draws) -> np.ndarray:
     return np.nan_to_num(problem.log_likelihood(draws, Surrogate(problem, draws).summarise()), nan=-np.inf)

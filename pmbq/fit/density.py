@@ -229,8 +229,10 @@ class Density:
         outputs = self._template.hyperparameters(*batches, *self._arguments)
         shapes = [(len(positions), *np.shape(each)) for each in self._inputs.fixed.values()]
         columns = (np.broadcast_to(*each).copy() for each in zip(outputs, shapes, strict=True))
-        return Draws(
+        draws = Draws(
             zip(self._template.draw, columns, strict=True),
             kernel=np.full(len(positions), self.member.kernel),
             warp=np.full(len(positions), WARPS.index(self.member.warp)),
         )
+        cut = self.member.cut
+        return draws.replace(**cut.draws(self._inputs.data.normal > 0, len(positions))) if cut else draws

@@ -64,7 +64,7 @@ def members_of_each(problems: Sequence[Problem], errors: np.ndarray) -> Iterator
                 yield plausible(fits)
                 continue
         fits = plausible(screen(rounded, {fit.member: fit.mode for fit in (kin.fits if kin else ())}))
-        if not fits[0].member.breaks:
+        if not fits[0].member.is_broken:
             # A second mode, with a larger nugget, can hold most of the integral's variance.
             starts = {fit.member: fit.mode for fit in fits[:_EXPLORED_MEMBERS]}
             fits = plausible([*approximate(rounded, starts, _MORE_STARTS), *fits[_EXPLORED_MEMBERS:]])
@@ -85,4 +85,4 @@ def _may_share(kin: _Searched, problem: Problem, direction: np.ndarray) -> bool:
     mine, theirs = (
         (each.warps, each.integrated, each.tied, each.specification) for each in (problem, kin.problem)
     )
-    return abs(kin.direction @ direction) > _ALIKE and mine == theirs and not kin.fits[0].member.breaks
+    return abs(kin.direction @ direction) > _ALIKE and mine == theirs and not kin.fits[0].member.is_broken

@@ -16,6 +16,7 @@ from pmbq.model.problem import Problem
 from pmbq.surrogate import Surrogate
 
 _FEWEST_DRAWS = 20  # a chain, to fit a proposal to
+_FALLEN = 30.0  # nats below the mode: a chain does not start there
 _TUNING_DRAWS, _BURN_IN = 12, 5  # few, since chains start at a mode and know its curvature
 
 
@@ -72,7 +73,11 @@ class MemberFit:
         # Chains start in each mode that matters, so that R-hat shows it if they do not meet.
         modes = [mode for mode in self._modes if mode.log_evidence > self.log_evidence - 3]
         noise = 0.5 * rng.standard_normal((chains, self.density.dim))
-        return np.array([modes[chain % len(modes)].normal.colour(z) for chain, z in enumerate(noise)])
+        normals = [modes[chain % len(modes)].normal for chain in range(chains)]
+        starts = np.array([normal.colour(z) for normal, z in zip(normals, noise, strict=True)])
+        # Laplace's normal can reach far beyond a cliff.
+        fallen = self.density.log_density(starts) < self.log_evidence - normals[0].log_volume - _FALLEN
+        return np.where(fallen[:, None], [normal.centre for normal in normals], starts)
 
     @property
     def diverged(self) -> bool:

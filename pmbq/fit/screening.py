@@ -8,8 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pmbq.fit.breaks import likeliest_breaks
+from pmbq.fit.cuts import is_suspect, likeliest_cut, refined_cut
 from pmbq.fit.members import MemberFit, approximate, member_weights
 from pmbq.gp.kernels import Matern52
+from pmbq.model.cuts import Cut, allows_cuts
 from pmbq.model.members import BOTH_ENDS, ONE_END, Member, scalings
 from pmbq.model.problem import Problem
 
@@ -17,6 +19,8 @@ from pmbq.model.problem import Problem
 _NEGLIGIBLE = 4.5
 _MOST_SAMPLED = 12  # members: each costs a pilot run, and data that leave more are too few to tell them apart
 _MOST_BREAKS = 2
+_TO_SPARE, _ROUNDING = 3, 1e-7  # values beyond those that set a plane, and their distance from it
+_MOST_RECUTS = 3  # each fit of a cut's member may show a better partition
 
 type Modes = dict[Member, np.ndarray]
 
@@ -30,7 +34,11 @@ class _Search:
 
     def best(self, like: Member | None = None) -> MemberFit:
         """Of all members, or of those with the same breaks as this one."""
-        among = [fit for fit in self.fits.values() if like is None or fit.member.breaks == like.breaks]
+        among = [
+            fit
+            for fit in self.fits.values()
+            if like is None or (fit.member.breaks, fit.member.cut) == (like.breaks, like.cut)
+        ]
         return max(among, key=lambda fit: fit.log_weight)
 
     def add(self, members: Iterable[Member], near: MemberFit | None = None) -> bool:
@@ -48,7 +56,11 @@ class _Search:
         """Through the kernels and the warps, with these breaks."""
         while True:
             best = self.best(start)
-            rescaled = [best.member._replace(warp=warp, stretched=each) for warp, each in self._scalings]
+            rescaled = [
+                best.member._replace(warp=warp, stretched=each)
+                for warp, each in self._scalings
+                if warp == "none" or not start.cut
+            ]
             if not (
                 self.add(rescaled, best)
                 or self.add((best.member._replace(kernel=k) for k in self._kernels), best)
@@ -75,6 +87,25 @@ class _Search:
             if self.best(member).log_weight > self.best().log_weight - 2:
                 self.climb(member)
 
+    def cut_across(self) -> None:
+        earlier = [each.cut for each in self._known if each.cut][:1]
+        plain = [
+            fit for member, fit in self.fits.items() if member.has_closed_form and np.isfinite(fit.log_weight)
+        ]
+        if not (plain and is_suspect(self._problem, self.best())):
+            return
+        cut = likeliest_cut(self._problem, base := max(plain, key=lambda fit: fit.log_weight), earlier)
+        for _ in range(_MOST_RECUTS):
+            if cut is None:
+                return
+            member = base.member._replace(cut=cut)
+            self.add([member._replace(kernel=k) for k in (0, 1)], base)
+            if self.best(member).log_weight > self.best().log_weight - _NEGLIGIBLE:
+                self.climb(member)
+            if not np.isfinite((base := self.best(member)).log_weight):
+                return
+            cut = refined_cut(self._problem, base)
+
     def recall(self, member: Member) -> None:
         """Try the last search's breaks again. A scan can miss a kink that the nodes have closed in on."""
         places = self._problem.observations.nodes
@@ -97,11 +128,18 @@ class _Search:
             }
 
     def run(self) -> None:
+        if planes := [
+            Member(0, warp, sloped=True)
+            for warp in self._problem.warps
+            if _is_plane(self._problem.under(warp))
+        ]:
+            self.add(planes)
+            return
         kernels, remembered = self._problem.specification.kernels, next(iter(self._known), None)
         middling = next((k for k in self._kernels if isinstance(kernels[k], Matern52)), 0)
         first = Member(middling, *self._scalings[0])
         if remembered is not None and remembered[1:3] in self._scalings:
-            first = remembered._replace(breaks=())
+            first = remembered._replace(breaks=(), sloped=False, cut=None)
         self.add([first])
         self.climb(first)
         for count in range(_MOST_BREAKS * self._problem.has_breaks):
@@ -109,6 +147,8 @@ class _Search:
                 self.break_once_more(best)
         if remembered is not None and remembered[1:3] in self._scalings and remembered.breaks:
             self.recall(remembered)
+        if allows_cuts(self._problem):
+            self.cut_across()
         self.cross()
         if (best := self.best()).member.stretched == ONE_END and not self._problem.observations.normal.all():
             self.add([best.member._replace(stretched=BOTH_ENDS)], best)
@@ -117,9 +157,27 @@ class _Search:
             self.fits |= {fit.member: fit for fit in approximate(self._problem, starts, self._drawn)}
 
 
+def _is_plane(problem: Problem) -> bool:
+    """Whether g is linear to within rounding, as a product of powers is. No other member can then compete."""
+    data = problem.observations
+    if not (problem.has_slopes and problem.integrated and problem.warp in ("none", "log")):
+        return False
+    # A few levels of an input, as in a factorial design, could hide a bend.
+    if (
+        len(data.values) < len(data.basis) + _TO_SPARE
+        or min(len(np.unique(row)) for row in data.nodes) < _TO_SPARE + 2
+    ):
+        return False
+    residuals = data.values - np.linalg.lstsq(data.basis.T, data.values)[0] @ data.basis
+    return bool(np.abs(residuals).max() < _ROUNDING)
+
+
 def _unplaced(member: Member) -> Member:
     """Without the places of its breaks, which move as nodes are added."""
-    return member._replace(breaks=tuple(each._replace(low=0.0, high=0.0) for each in member.breaks))
+    return member._replace(
+        breaks=tuple(each._replace(low=0.0, high=0.0) for each in member.breaks),
+        cut=member.cut and Cut((), 0.0),
+    )
 
 
 def screen(problem: Problem, known: Modes, *, drawn: int = 0) -> list[MemberFit]:

@@ -31,6 +31,8 @@ _NOISE_HEADROOM = 2.0  # the noise's variance levels off at 1 + exp of this time
 _NOISE_FLOOR = 0.15
 # A variance is a difference of two numbers near the prior variance, and is known no better than they are.
 _ROUNDING = 8 * np.finfo(float).eps
+# A trend can fit g to the last digit, but the rules and the tables of quantiles have this error.
+_RULES_ERROR = 2e-8
 
 
 class Observations(NamedTuple):
@@ -121,7 +123,11 @@ def condition_on(
     gram, seen = (_among_levels if levels.has_levels(draw) else _among)(correlation, data, draw, g, slope)
     values = (seen - draw["mean"]) / draw["amplitude"], pt.zeros_like(data.precision)
     top, bottom = (pt.stack(halves, axis=1) for halves in zip(values, *functionals, strict=True))
-    log_determinant, forms, factor, solved = bordered.forms(gram, data.basis, data.precision, top, bottom)
+    loosened = 1 + data.precision * draw["slope"] ** 2  # this adds to each coefficient's prior variance
+    log_determinant, forms, factor, solved = bordered.forms(
+        gram, data.basis, data.precision / loosened, top, bottom
+    )
+    log_determinant += pt.log(loosened).sum()
     if levels.has_levels(draw):
         log_determinant += levels.log_determinant_of_couplings(draw, data.basis)
     return log_determinant[0], forms, Solution(factor, solved, g)
@@ -146,7 +152,7 @@ def log_likelihood(
     `integrated` is 1 where the amplitude is integrated out under the prior 1/amplitude, and 0 where it is
     given.
     """
-    scale_free = freedom * np.log(misfit + (1 - integrated))
+    scale_free = freedom * np.log(misfit + np.finfo(float).tiny)  # equal values have none
     given = misfit + 2 * freedom * np.log(amplitude)
     return freedom * log_slope - 0.5 * (log_determinant + integrated * scale_free + (1 - integrated) * given)
 
@@ -159,7 +165,8 @@ def integral_variance(data: Observations, draw: Draw, prior: Tensor, explained: 
     # The nugget is detail that the nodes do not resolve. Unlike noise, it has an integral: that of n
     # independent patches.
     patches = levels.finest_count(draw, data.basis, data.values.shape[0])
-    return draw["amplitude"] ** 2 * (_variance(prior, explained) + draw["nugget"] ** 2 / patches)
+    unresolved = _variance(prior, explained) + draw["nugget"] ** 2 / patches
+    return draw["amplitude"] ** 2 * unresolved + _RULES_ERROR**2 * (draw["slope"] > 0)
 
 
 @traced

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbq.gp import algebra, rules
+from pmbq.gp import algebra, cuts, rules
 from pmbq.gp.draws import Draw, Draws
 from pmbq.gp.kernels import Correlation, Kernel
 from pmbq.gp.tracing import Tensor, traced
@@ -104,6 +104,7 @@ class ProductRules(Functional):
 
     each: list[rules.Linearised]
     unit: float  # the user's units per standard one
+    region: cuts.Region | None = None  # above the cuts of the draws that have one
 
     @property
     def gain(self) -> np.ndarray:
@@ -117,20 +118,20 @@ class ProductRules(Functional):
         return replace(self, each=[self.each[row] for row in np.arange(len(self.each))[index]])
 
     def kernel_mean(self, kernels: Sequence[Kernel], draws: Draws, points: np.ndarray) -> np.ndarray:
-        return np.array(
-            [
-                rules.kernel_mean(
-                    kernels[draw["kernel"]].correlation, draw, rule.warped, rule.weights, points
-                )
-                for draw, rule in zip(draws.each(), self.each, strict=True)
-            ]
-        )
+        def one(draw: Draw, rule: rules.Linearised) -> np.ndarray:
+            correlation = kernels[draw["kernel"]].correlation
+            mean = rules.kernel_mean(correlation, draw, rule.warped, rule.weights, points)
+            if self.region is None or not draw["cut_slope"].any():
+                return mean
+            return mean + cuts.kernel_mean(correlation, draw, self.region.atoms, self.region.weights, points)
+
+        return np.array(list(map(one, draws.each(), self.each)))
 
     def prior_variance(self, kernels: Sequence[Kernel], draws: Draws) -> np.ndarray:
         return np.array([rule.prior_variance for rule in self.each])
 
     def on_trend(self, trend: Constant) -> np.ndarray:
-        return trend.integral(len(self.each[0].points))
+        return np.array([rule.on_trend for rule in self.each])
 
 
 @dataclass(frozen=True, eq=False)

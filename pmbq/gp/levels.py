@@ -91,13 +91,3 @@ def log_determinant_of_couplings(draw: Draw, basis: Tensor) -> Tensor:
 def finest_count(draw: Draw, basis: Tensor, count: Tensor) -> Tensor:
     """How many of `count` nodes are at the finest level."""
     return count - basis[:-1].sum() if has_levels(draw) else count
-
-
-def trend_terms(draw: Draw) -> int:
-    """Of a constant trend."""
-    return 1 + MOST_COARSE * has_levels(draw)
-
-
-def at_finest(draw: Draw, constant: Tensor) -> Tensor:
-    """The basis for points at the finest level, from its last row, as (1, points)."""
-    return np.eye(1 + MOST_COARSE)[:, -1:] * constant if has_levels(draw) else constant

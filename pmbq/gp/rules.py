@@ -17,11 +17,12 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.stats import qmc
 
-from pmbq.gp import algebra, levels
+from pmbq.gp import algebra
 from pmbq.gp._compiled import bordered, rules
 from pmbq.gp.draws import Arrays, Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, traced
+from pmbq.gp.trend import Constant
 from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, shape_of, warp_inputs
 
 # Panels on an axis, for each node and in all: about three points a node keep the rule's error far below a
@@ -44,16 +45,24 @@ class Rule(NamedTuple):
     cube: Tensor  # (axes, points)
     ranks: Tensor  # the order of the points along each axis
     atoms: Tensor  # how many of them
+    terms: Tensor  # (terms, 3): the axis of each of the trend's terms, its value at 0 and its slope
     discrete: Arrays  # any axes' own points and masses, in place of panels; the other axes have no mass there
 
     @classmethod
-    def for_nodes(cls, nodes: np.ndarray, normal: np.ndarray, discrete: Arrays, *, linear: bool) -> "Rule":
+    def for_nodes(
+        cls, nodes: np.ndarray, normal: np.ndarray, trend: Constant, discrete: Arrays, *, linear: bool
+    ) -> "Rule":
         dim, count = nodes.shape
         reach = np.maximum(np.array([-nodes.min(1), nodes.max(1)]) + _BEYOND_NODES, _TAIL).clip(max=2 * _TAIL)
         ends = np.where(normal, reach * [[-1], [1]], [[0.0], [1.0]])
         panels = np.clip(round(_PANELS_PER_NODE * count), _FEWEST_PANELS, _MOST_PANELS[dim > 1])
         atoms = 1 if linear else _ATOMS * (1 + (2 * count > _ATOMS))
-        return cls(ends, panels, *_cube(dim, atoms if linear or dim == 1 else _POINTS), atoms, discrete)
+        at_zero = trend.basis(np.zeros((dim, 1)))
+        slopes = trend.basis(np.eye(dim)) - at_zero
+        terms = np.column_stack([np.abs(slopes).argmax(1), at_zero, slopes.sum(1)])
+        return cls(
+            ends, panels, *_cube(dim, atoms if linear or dim == 1 else _POINTS), atoms, terms, discrete
+        )
 
 
 @functools.cache
@@ -74,6 +83,7 @@ class Linearised(NamedTuple):
     warped: Tensor
     weights: Tensor
     prior_variance: Tensor
+    on_trend: Tensor
 
 
 @traced
@@ -107,8 +117,7 @@ def integrate(
         shape = shape_of(draw | {"break_width": pt.switch(counted, 0.0, draw["break_width"])})
     grid, nodes = warp_inputs(draw, points), warp_inputs(draw, data.nodes)
     *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
-    constant = data.basis[-1, 0]  # 1, or 0 if the mean is stated
-    level = link.centre + link.rate * draw["mean"] + amplitude * solved[-1, 0] * constant
+    level, count = link.centre + link.rate * draw["mean"], values.shape[0]
     scalars = pt.stack([gamma, level, link.kind, rule.atoms, _LEAST_ROOT * amplitude])
     weights, atoms, to_atoms, to_nodes, (volume, slope, ratio, to_rule), totals = _unpacked(
         rules.linearise(
@@ -117,7 +126,8 @@ def integrate(
             grid,
             plain,
             nodes,
-            amplitude * solved[: -levels.trend_terms(draw), 0],
+            rule.terms,
+            amplitude * solved[:, 0],
             profile,
             scalars,
             rule.cube,
@@ -126,8 +136,7 @@ def integrate(
     )
 
     # ψ is convex, so the GP's variance raises the mean, and with it the slope of an exponential.
-    basis = levels.at_finest(draw, constant * pt.ones_like(volume)[None])
-    explained = bordered.project(factor, solved, to_atoms, basis)[1]
+    explained = bordered.project(factor, solved, to_atoms[:count], to_atoms[count:])[1]
     local = amplitude**2 * pt.maximum(1 - explained, 0)
     exponential, log_gain = pt.eq(link.kind, EXPONENTIAL), totals[0]
     above = log_gain + pt.log(pt.abs(slope)) - link.centre - link.rate * values.max()
@@ -141,13 +150,14 @@ def integrate(
     # A gram is one triangle, so it counts twice, but for its diagonal.
     among = 2 * (correlation.gram(atoms, pt.zeros_like(rest), profile, gamma) * rest).sum(1) - rest
     prior, column = totals[3], to_nodes + (to_atoms * rest).sum(1)
-    on_trend = levels.at_finest(draw, (constant * (1 + rest.sum()))[None, None])
-    explained = bordered.project(factor, solved, column[:, None], on_trend)[1][0]
+    explained = bordered.project(factor, solved, column[:count, None], column[count:, None])[1][0]
     variance = algebra.integral_variance(data, draw, prior + (rest * (2 * to_rule + among)).sum(), explained)
     error = pt.sqrt(link.rate**2 * variance + totals[2] + (SECOND_ORDER * raised.sum()) ** 2)
     unit = link.unit * gain
     mean = link.origin + unit * (totals[1] + raised.sum())
-    return Linearised(mean, pt.abs(unit) * error, unit * link.rate, points, grid, weights, prior)
+    return Linearised(
+        mean, pt.abs(unit) * error, unit * link.rate, points, grid, weights, prior, to_nodes[count:]
+    )
 
 
 def _merged(chosen: Tensor, *both: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_PINNED = 1e40  # a precision that holds a coefficient at 0
+
+
+def scores(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """(axes, points), with mean 0 and variance 1 under the measure."""
+    return np.where(normal[:, None], points, 12**0.5 * (points - 0.5))
+
 
 @dataclass(frozen=True)
 class Constant:
@@ -25,6 +32,22 @@ class Constant:
     def integral(self, dim: int) -> np.ndarray:
         """Each term's mean under the measure."""
         return np.array([float(self.unknown)])
+
+
+@dataclass(frozen=True)
+class Linear(Constant):
+    """A slope along each axis, and the constant. The slopes are 0 unless a draw's "slope" frees them."""
+
+    normal: tuple[bool, ...] = ()
+
+    def basis(self, points: np.ndarray) -> np.ndarray:
+        return np.vstack([scores(points, np.array(self.normal)), super().basis(points)])
+
+    def precision(self, dim: int) -> np.ndarray:
+        return np.append(np.full(dim, _PINNED), super().precision(dim))
+
+    def integral(self, dim: int) -> np.ndarray:
+        return np.append(np.zeros(dim), super().integral(dim))
 
 
 @dataclass(frozen=True)

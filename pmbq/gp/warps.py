@@ -8,6 +8,8 @@ On [0, 1], w ∝ log(1 + low·x) − log(1 + high·(1 − x)), which opens up a 
 low if it is positive, and else to high. On a normal axis, w = (exp(skew·x) − 1) / skew. Both have slope 1 in
 the middle. The other two terms are a break: the first opens up a kink or a peak as w does an end, and the
 second parts the two sides of a jump.
+
+A cut is a jump across the axes. Every axis then jumps where Σ offset + slope·x + bend·x² turns positive.
 """
 
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from pmbq.gp._compiled.warping import warp
 from pmbq.gp.draws import Draw
 from pmbq.gp.tracing import Tensor
 
+CUT = ("cut_offset", "cut_slope", "cut_bend")
 SHAPE = (
     "lengthscale",
     "stretch_low",
@@ -28,6 +31,7 @@ SHAPE = (
     "break_width",
     "break_focus",
     "break_jump",
+    *CUT,
 )
 LINEAR, EXPONENTIAL, SQUARE = range(3)
 # The most variance that an exponent's mean is raised for. A normal is no model of an exponent that is less

@@ -16,6 +16,7 @@ from pmbq.gp.draws import Arrays, Draws
 from pmbq.gp.kernels import Brownian, Kernel
 from pmbq.gp.levels import MOST_COARSE
 from pmbq.gp.tracing import Tensor
+from pmbq.gp.warps import CUT
 from pmbq.model.members import BOTH_ENDS, ONE_END, Member
 from pmbq.model.problem import Problem, typical_lengthscale
 
@@ -52,13 +53,14 @@ class Hyperparameter:
     stated: Callable[[Problem, Kernel], Any] = lambda problem, kernel: None  # by the user
     unit: Callable[[Problem, Kernel], Any] = lambda problem, kernel: 1.0  # of the user, per standard one
     origin: Callable[[Problem], float] = lambda problem: 0.0
+    on_axes: bool = False  # has an entry for each axis, though it has no variable
 
     @property
     def by_level(self) -> bool:
         return any(each.by_level for each in self.variables)
 
     def shape(self, dim: int) -> tuple[int, ...]:
-        return max((each.shape(dim) for each in self.variables), default=())
+        return max((each.shape(dim) for each in self.variables), default=(dim,) * self.on_axes)
 
 
 def _normal(name: str, mu: float = 0.0, sigma: float = 1.0, *, by_axis: bool = False) -> tuple[Variable]:
@@ -77,7 +79,11 @@ def _interacts(problem: Problem, member: Member) -> bool:
     # A Brownian sheet is pinned on its lower faces, unless the interaction frees it.
     kernel = problem.specification.kernels[member.kernel]
     sheet = isinstance(kernel, Brownian) and kernel.amplitude is None
-    return problem.specification.measure.dim > 1 and (problem.specification.flexible or sheet)
+    return (
+        problem.specification.measure.dim > 1
+        and (problem.specification.flexible or sheet)
+        and not member.sloped
+    )
 
 
 def _amplitude_unit(problem: Problem, kernel: Kernel) -> float:
@@ -98,9 +104,16 @@ def _stretch(name: str, end: str) -> Hyperparameter:
 
 
 def _broken(*kinds: str) -> Callable[[Problem, Member], np.ndarray]:
-    return lambda problem, member: np.isin(
-        range(problem.specification.measure.dim), [each.axis for each in member.breaks if each.kind in kinds]
-    )
+    def on_each_axis(problem: Problem, member: Member) -> np.ndarray:
+        axes = [each.axis for each in member.breaks if each.kind in kinds]
+        return np.isin(range(problem.specification.measure.dim), axes)
+
+    return on_each_axis
+
+
+def _of_cut(name: str) -> Hyperparameter:
+    """A cut's member sets it: all of its surfaces part the nodes alike, so NUTS need not sample them."""
+    return Hyperparameter(name, "", (), is_free=lambda problem, member: False, neutral=0.0, on_axes=True)
 
 
 def _noise_varies(problem: Problem, member: Member) -> bool:
@@ -119,7 +132,7 @@ HYPERPARAMETERS = (
             Variable("lengthscale_by_axis", partial(pm.LogNormal, mu=0.0, sigma=1.0), by_axis=True),
         ),
         is_free=lambda problem, member: (
-            not isinstance(problem.specification.kernels[member.kernel], Brownian)
+            not (member.sloped or isinstance(problem.specification.kernels[member.kernel], Brownian))
         ),
         neutral=1.0,
         value=lambda axes, shared, own: typical_lengthscale(axes.normal) * shared * own,
@@ -139,7 +152,7 @@ HYPERPARAMETERS = (
         "the nugget, {}",
         # Data only bound it from above. A wide prior leaves a like share near that bound, wherever it is.
         (Variable("nugget", partial(pm.LogNormal, mu=-11.5, sigma=4.5)),),
-        is_free=lambda problem, member: problem.specification.flexible,
+        is_free=lambda problem, member: problem.specification.flexible and not member.sloped,
         neutral=0.0,
     ),
     Hyperparameter(
@@ -177,6 +190,13 @@ HYPERPARAMETERS = (
         stated=lambda problem, kernel: problem.specification.mean,
         unit=lambda problem, kernel: problem.scale,
         origin=lambda problem: problem.shift,
+    ),
+    Hyperparameter(
+        "slope",
+        "the sd of a linear trend's slopes, over the amplitude, {}",
+        (Variable("slope", partial(pm.LogNormal, mu=3.0, sigma=5.0)),),
+        is_free=lambda problem, member: member.sloped,
+        neutral=0.0,
     ),
     Hyperparameter(
         "curvature",
@@ -239,6 +259,7 @@ HYPERPARAMETERS = (
         neutral=0.0,
         value=lambda axes, log: pt.exp(log),
     ),
+    *map(_of_cut, CUT),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from pmbq.model.cuts import CUT_ODDS, Cut
 from pmbq.model.problem import Problem
 
 # The prior probability that f has a break of each kind, on an axis and at a place drawn from the measure.
@@ -29,11 +30,18 @@ class Member(NamedTuple):
     warp: str = "none"  # of the values
     stretched: int = 0  # how many ends of each interval; unless it is 0, normal axes are warped too
     breaks: tuple[Break, ...] = ()
+    sloped: bool = False  # whether g is a plane, so that the GP has only its rounding to fit
+    cut: Cut | None = None
 
     @classmethod
     def from_json(cls, data: list[Any]) -> "Member":
-        kernel, warp, stretched, breaks = data
-        return cls(kernel, warp, stretched, tuple(Break(*each) for each in breaks))
+        kernel, warp, stretched, breaks, sloped, cut = data
+        cut = cut and Cut(tuple(cut[0]), cut[1])
+        return cls(kernel, warp, stretched, tuple(Break(*each) for each in breaks), sloped, cut)
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.breaks or self.cut)
 
     @property
     def has_closed_form(self) -> bool:
@@ -67,4 +75,5 @@ def log_prior(problem: Problem, member: Member) -> float:
         for kind, axis, low, high in member.breaks
     ]
     odds += [_BOTH_ENDS_ODDS] * (member.stretched > usual_stretch(dim))
-    return float(np.log(np.maximum(odds, 1e-300)).sum())
+    odds += [CUT_ODDS] * bool(member.cut)
+    return float(np.log(np.maximum(odds, 1e-300)).sum()) + (member.cut.log_chance if member.cut else 0.0)

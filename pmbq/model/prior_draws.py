@@ -9,9 +9,11 @@ from pmbq.gp import algebra
 from pmbq.gp.draws import Draw, Draws
 from pmbq.gp.kernels import Kernel
 from pmbq.gp.runtime import one_blas_thread, require_draws
+from pmbq.gp.warps import CUT
 from pmbq.inputs.data import Data
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
 from pmbq.inputs.tables import MAX_NODES
+from pmbq.model.cuts import CUT_ODDS, allows_cuts, hyperparameters
 from pmbq.model.members import BREAK_CHANCE, Break, Member, usual_stretch
 from pmbq.model.problem import Problem
 from pmbq.model.pymc_model import add_process
@@ -67,10 +69,13 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
     kind = rng.choice(
         [*BREAK_CHANCE, ""], (count, 1), p=[*BREAK_CHANCE.values(), 1 - sum(BREAK_CHANCE.values())]
     )
+    cut = (rng.random((count, 1)) < CUT_ODDS / (1 + CUT_ODDS)) & allows_cuts(problem) & (kind == "")
+    surfaces = hyperparameters(rng.standard_normal((count, 1 + 2 * measure.dim)), measure.normal)
     return draws.replace(
+        **{name: surfaces[name] * cut for name in CUT},
         **{name: draws[name] * stretched for name in ("stretch_low", "stretch_high", "lean", "skew")},
         break_place=measure.from_unit_cube(draws["break_place"]),
-        break_jump=draws["break_jump"] * axis * (kind == "jump"),
+        break_jump=draws["break_jump"] * axis * (kind == "jump") + surfaces["break_jump"] * cut,
         break_focus=draws["break_focus"] * axis * (kind == "kink"),
         noise=0 * draws["noise"],
         kernel=np.full(count, kernel),

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pmbq.gp import algebra, warps
 from pmbq.gp.draws import Arrays, Draw, Draws
 from pmbq.gp.tracing import Tensor
+from pmbq.gp.trend import Linear
 from pmbq.gp.warps import Link
 from pmbq.inputs.atoms import match
 from pmbq.inputs.data import CONSTANT, Data
@@ -170,6 +171,10 @@ class Problem:
     def stretches(self) -> bool:
         """Whether a warp of the inputs is on offer."""
         return self.has_breaks
+
+    @property
+    def has_slopes(self) -> bool:
+        return self.has_breaks and isinstance(self.specification.trend, Linear)
 
     @property
     def has_noisy_counts(self) -> bool:

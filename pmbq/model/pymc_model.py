@@ -6,11 +6,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pmbq.gp import algebra, rules, sums
+from pmbq.gp import algebra, cuts, rules, sums
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, as_symbols, pytensor_flags
 from pmbq.inputs.atoms import Atoms
+from pmbq.model.cuts import region_above
 from pmbq.model.hyperparameters import Axes, Hyperparameter, hyperparameters_of, named
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior
@@ -55,6 +56,8 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
     for _, axis, *ends in member.breaks:
         window[:, axis] = ends
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
+    if member.cut:
+        fixed |= {name: each[0] for name, each in member.cut.draws(data.normal > 0, 1).items()}
     counts = problem.freedom, problem.integrated, not problem.featureless
     inputs = Inputs(kernel.correlation, data, Axes(data.normal, *window), fixed, units, free, *counts)
     return inputs, Layout(tuple(each for each in named(free) if free[each.name].any()), given)
@@ -116,8 +119,17 @@ def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") ->
         draw = draw | {"amplitude": draw["amplitude"] * pt.sqrt(misfit / chi_square)}
     if measure.atoms is not None:
         return _sum_over_atoms(whole, measure.atoms, (kernel.correlation, data, draw, problem.link(draw)))
-    rule = rules.Rule.for_nodes(data.nodes, normal, measure.discrete_rules, linear=member.warp == "none")
-    return rules.integrate(kernel.correlation, data, draw, problem.link(draw), rule)[:2]
+    trend, link = problem.specification.trend, problem.link(draw)
+    rule = rules.Rule.for_nodes(
+        data.nodes, normal, trend, measure.discrete_rules, linear=member.warp == "none"
+    )
+    if not member.cut:
+        return rules.integrate(kernel.correlation, data, draw, link, rule)[:2]
+    surfaces = member.cut.draws(normal, count := len(member.cut.surfaces(len(normal))))
+    chosen = pt.floor(count * pm.Uniform(prefix + "cut_surface")).astype(int).clip(0, count - 1)
+    draw = draw | {name: pt.as_tensor(each)[chosen] for name, each in surfaces.items()}
+    whole = rules.integrate(kernel.correlation, data, cuts.uncut(draw), link, rule)
+    return cuts.integrate(kernel.correlation, data, draw, link, whole, region_above(problem, surfaces))[:2]
 
 
 def _sum_over_atoms(problem: Problem, atoms: Atoms, process: tuple) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from pmbq.gp.kernels import KERNELS, Brownian, ExpQuad, Kernel, Matern12, Matern32, Matern52
 from pmbq.gp.levels import Offsets
-from pmbq.gp.trend import Constant
+from pmbq.gp.trend import Constant, Linear
 from pmbq.inputs.data import Data
 from pmbq.inputs.measure import Measure
 from pmbq.inputs.measures import as_measure
@@ -73,7 +73,9 @@ class Specification:
     @property
     def trend(self) -> Constant:
         unknown = self.mean is None
-        return Offsets(unknown, self.coarse_levels) if self.coarse_levels else Constant(unknown)
+        if self.coarse_levels:
+            return Offsets(unknown, self.coarse_levels)
+        return Linear(normal=tuple(self.measure.normal)) if self.flexible and unknown else Constant(unknown)
 
     @property
     def known_noise(self) -> float:

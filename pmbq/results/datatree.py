@@ -8,6 +8,7 @@ import xarray as xr
 
 from pmbq.fit import nuts
 from pmbq.fit.posterior import CHAINS, Posterior
+from pmbq.gp.warps import CUT
 from pmbq.inputs.data import Data
 from pmbq.model.hyperparameters import hyperparameters_of
 from pmbq.model.problem import WARPS
@@ -27,7 +28,7 @@ def hyperparameter_draws(posterior: Posterior) -> dict[str, np.ndarray]:
     for each in hyperparameters_of(problem):
         drawn = posterior.statistics["level"] if each.name == "mean" else draws[each.name]
         drawn = drawn[:, problem.specification.coarse_levels] if each.by_level else drawn
-        if np.ptp(drawn, axis=0).any():
+        if np.ptp(drawn, axis=0).any() and each.name not in CUT:
             columns[each.name] = np.empty(drawn.shape)
             for kernel, warp in set(zip(draws["kernel"], draws["warp"], strict=True)):
                 rows, warped = (

@@ -197,6 +197,11 @@ class Diagnostics:
     def _break_notes(self) -> list[str]:
         posterior, notes = self._posterior, []
         measure, broken = posterior.problem.specification.measure, posterior.surrogate.broken
+        if posterior.surrogate.cut.mean() > 0.5:
+            return [
+                "f probably jumps or turns sharply along a surface across the inputs, as the interval allows."
+            ]
+        broken = broken & ~posterior.surrogate.cut[:, None]
         for axis in np.flatnonzero(broken.mean(0) > 0.5):
             if (
                 measure.mixing is not None

@@ -10,6 +10,7 @@ from pmbq.fit.importance import ImportancePosterior
 from pmbq.fit.posterior import CHAINS, Posterior
 from pmbq.inputs.axes import NormalAxis
 from pmbq.inputs.population import Population
+from pmbq.model.cuts import CUT_ODDS
 from pmbq.model.hyperparameters import LONG_TAIL, Variable, hyperparameters_of
 from pmbq.model.members import BREAK_CHANCE
 from pmbq.model.priors import Prior
@@ -168,6 +169,11 @@ def _model(posterior: Posterior, subject: str) -> list[str]:
             f"{posterior.chance(lambda member: member.stretched):.2f}), "
             f"and a jump or a kink along one had the prior probability {sum(BREAK_CHANCE.values()):.1f} "
             f"(posterior probability among the nodes {posterior.chance(lambda member: member.breaks):.2f})."
+        )
+    if cut := posterior.chance(lambda member: member.cut):
+        sentences.append(
+            f"A break along a quadratic surface across the inputs had prior odds of {CUT_ODDS} and the "
+            f"posterior probability {cut:.2f}."
         )
     return sentences
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmbq.gp import rules
+from pmbq.gp import cuts, rules
 from pmbq.gp.functionals import Expectation, ProductRules
 from pmbq.gp.sharing import across_cores
 from pmbq.gp.warps import LINEAR, Link
@@ -44,7 +44,9 @@ class Integral:
             return surrogate.asked(AtomSum(surrogate, atoms).linearised())
         if _is_warped(surrogate).any():
             return surrogate.asked(
-                ProductRules(_by_rule(surrogate, lambda each: each), surrogate.problem.scale)
+                ProductRules(
+                    _by_rule(surrogate, lambda each: each), surrogate.problem.scale, surrogate.above_cuts
+                )
             )
         return surrogate.asked(Expectation(surrogate.problem.specification.measure.normal))
 
@@ -57,14 +59,18 @@ def _is_warped(surrogate: Surrogate) -> np.ndarray:
 
 def _by_rule[T](surrogate: Surrogate, keep: Callable[[rules.Linearised], T]) -> list[T]:
     data, discrete = surrogate.problem.observations, surrogate.problem.specification.measure.discrete_rules
+    trend, region = surrogate.problem.specification.trend, surrogate.above_cuts
     rule = {
-        linear: rules.Rule.for_nodes(data.nodes, data.normal > 0, discrete, linear=linear)
+        linear: rules.Rule.for_nodes(data.nodes, data.normal > 0, trend, discrete, linear=linear)
         for linear in (False, True)
     }
 
     def integrate(row: tuple) -> T:
         draw, link = row[0], Link(*row[1:])
-        return keep(rules.integrate(*surrogate.process(draw), link, rule[link.kind == LINEAR]))
+        if region is None or not draw["cut_slope"].any():
+            return keep(rules.integrate(*surrogate.process(draw), link, rule[link.kind == LINEAR]))
+        whole = rules.integrate(*surrogate.process(cuts.uncut(draw)), link, rule[True])
+        return keep(cuts.integrate(*surrogate.process(draw), link, whole, region))
 
     rows = list(zip(surrogate.draws.each(), *surrogate.link, strict=True))
     return across_cores(integrate, rows, entries=data.nodes.size * rule[False].atoms)

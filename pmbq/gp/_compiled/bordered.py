@@ -109,12 +109,13 @@ def _forms_pullback(
     border: np.ndarray,
     by_determinant: np.ndarray,
     by_forms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The cotangent of M is by_determinant·M⁻¹ − solved·by_forms·solved′: one inverse, and a low rank."""
     (terms, nodes), (size, count), weight = border.shape, solved.shape, by_determinant[0]
     by_gram, by_border, by_top = np.zeros((nodes, nodes)), np.zeros((terms, nodes)), np.zeros((nodes, count))
+    by_precision = np.zeros(terms)
     if not (weight or by_forms[0, 0] or count > 1):  # only the value is wanted
-        return by_gram, by_border, by_top
+        return by_gram, by_border, by_precision, by_top
     # M⁻¹ is gram⁻¹, padded with zeros, less the outer products of the last columns of L′⁻¹.
     rank = count + terms
     columns, weighted = np.zeros((size, rank)), np.zeros((size, rank))
@@ -134,13 +135,16 @@ def _forms_pullback(
     potri(UPPER, nodes, by_gram, nodes, np.zeros(1, np.int32))
     _subtract_outer(by_gram, 2 * weight, weighted, columns)
     _subtract_outer(by_border, 0.0, weighted[nodes:], columns)
+    for term in range(terms):
+        for a in range(rank):
+            by_precision[term] += weighted[nodes + term, a] * columns[nodes + term, a] / 2
     # Each number below the diagonal stands for two.
     for row in range(nodes):
         by_gram[row, row] /= 2
         above = by_gram[row, row + 1 :]
         for column in range(len(above)):
             above[column] = 0.0
-    return by_gram, by_border, by_top
+    return by_gram, by_border, by_precision, by_top
 
 
 @loop
@@ -174,13 +178,12 @@ class _Forms(LoopOp):
         if not all(unused[2:]):
             return missing
         given = (pt.zeros_like(outputs[index]) if unused[index] else cotangents[index] for index in (0, 1))
-        by_gram, by_border, by_top = _FormsPullback()(*outputs[2:], inputs[1], *given)
-        return [by_gram, by_border, missing[2], by_top, missing[4]]
+        return [*_FormsPullback()(*outputs[2:], inputs[1], *given), missing[4]]
 
 
 class _FormsPullback(LoopOp):
     function = _forms_pullback
-    ndims = (2, 2, 2)
+    ndims = (2, 2, 1, 2)
 
 
 class _Project(LoopOp):

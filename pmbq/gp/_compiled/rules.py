@@ -209,6 +209,7 @@ def _linearise(
     grid: np.ndarray,
     weights: np.ndarray,
     nodes: np.ndarray,
+    terms: np.ndarray,
     coefficients: np.ndarray,
     profile: np.ndarray,
     scalars: np.ndarray,
@@ -217,10 +218,15 @@ def _linearise(
 ) -> tuple[np.ndarray, ...]:
     gamma, level, kind, kept = scalars[0], scalars[1], int(scalars[2]), int(scalars[3])
     (dim, size), count = grid.shape, cube.shape[1]
-    table = np.empty((dim, size, nodes.shape[1]))
+    # A term of the trend is a product over the axes too, so it has a column as a node does.
+    table, first = np.ones((dim, size, len(coefficients))), nodes.shape[1]
     for axis in range(dim):
         for j in range(size):
-            factors_from(grid[axis, j], nodes[axis], profile, gamma, table[axis, j])
+            factors_from(grid[axis, j], nodes[axis], profile, gamma, table[axis, j, :first])
+    for term in range(len(terms)):
+        for j in range(size):
+            axis = int(terms[term, 0])
+            table[axis, j, first + term] = terms[term, 1] + terms[term, 2] * points[axis, j]
     tilted, centre, means = _tilt(table, weights, coefficients, level, kind)
 
     log_ratio, divergence = np.zeros((dim, size)), 0.0
@@ -299,11 +305,11 @@ class _KernelMean(LoopOp):
 
 
 class _Linearise(LoopOp):
-    """Integrate ψ(m), where m = level + Σ coefficient·k(node, ·), and find ψ's slope.
+    """Integrate ψ(m), where m = level + Σ coefficient·(k(node, ·) or a term), and find ψ's slope.
 
-    Returns the tilted weights; the first atoms; their correlation with the nodes; the tilted rule's kernel
-    mean at the nodes; each atom's volume, slope, ratio ρ and kernel mean; and the log of the slope's unit,
-    with the integral and its error variance in that unit, and the rule's prior variance.
+    Returns the tilted weights; the first atoms; each node's kernel and each term at those; their means
+    under the tilted rule; each atom's volume, slope, ratio ρ and kernel mean; and the log of the slope's
+    unit, with the integral and its error variance in that unit, and the rule's prior variance.
     """
 
     function = _linearise

@@ -37,13 +37,24 @@ def _smooth(x: float, low: float, high: float, skew: float) -> tuple[float, floa
 
 
 @loop
+def _heights(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """Of each point above the cut; 0 if there is none."""
+    out = np.zeros(points.shape[1])
+    for axis in range(len(points)):
+        for j in range(len(out)):
+            x = points[axis, j]
+            out[j] += shape[8, axis] + x * (shape[9, axis] + x * shape[10, axis])
+    return out
+
+
+@loop
 def _warp(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    out = np.empty(points.shape)
+    out, heights = np.empty(points.shape), _heights(points, shape)
     for axis in range(len(points)):
         p = shape[:, axis]
         for j in range(points.shape[1]):
             x = points[axis, j]
-            out[axis, j] = _smooth(x, p[1], p[2], p[3])[0] / p[0] + p[7] * (x > p[4])
+            out[axis, j] = _smooth(x, p[1], p[2], p[3])[0] / p[0] + p[7] * ((heights[j] or x - p[4]) > 0)
             if p[6]:
                 out[axis, j] += p[6] * math.asinh((x - p[4]) / p[5])
     return out
@@ -51,7 +62,7 @@ def _warp(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
 
 @loop
 def _warp_pullback(points: np.ndarray, shape: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
-    out = np.zeros(shape.shape)
+    out, heights = np.zeros(shape.shape), _heights(points, shape)
     for axis in range(len(points)):
         p, by = shape[:, axis], out[:, axis]
         for j in range(points.shape[1]):
@@ -64,7 +75,7 @@ def _warp_pullback(points: np.ndarray, shape: np.ndarray, cotangent: np.ndarray)
             by[1] += scaled * by_low
             by[2] += scaled * by_high
             by[3] += scaled * by_skew
-            by[7] += pull * (x > p[4])
+            by[7] += pull * ((heights[j] or x - p[4]) > 0)
             if p[6]:
                 s = (x - p[4]) / p[5]
                 slope = pull * p[6] / (p[5] * math.sqrt(1 + s * s))

@@ -1,0 +1,148 @@
+"""Which cut would explain the data best: a search among surfaces, with all else held."""
+
+import numpy as np
+from scipy import special
+
+from pmbq.fit.breaks import log_likelihood
+from pmbq.fit.members import MemberFit
+from pmbq.gp.draws import Draws
+from pmbq.model import cuts
+from pmbq.model.problem import Problem, typical_lengthscale
+from pmbq.surrogate import Surrogate
+
+_NODES_PER_AXIS = 3  # fewer can be parted in almost any way
+_SUSPECTS, _SURPRISING = 2, 3.0  # nodes that the others predict worst, and sds that make a smooth fit suspect
+_OUTERMOST, _SHARES = (1, 2, 3, 4, 6), (0.2, 0.3, 0.4, 0.5)  # of the nodes, that a first surface cuts off
+_FEW_AXES, _RESOLVED = 3, 0.03  # the worst leave-one-out error, as a share of the values' sd
+_RIDGES = np.geomspace(0.1, 1e-9, 24)  # one for each of Newton's steps, which end near the widest margin
+_GAPS = 2
+_ROUNDS, _PARENTS, _TRIALS, _NUDGES = 4, 3, 16, 256  # each round tries so many new partitions near the best
+_TRIAL_WORK = 160_000  # a trial costs about the square of the nodes
+_PROMISING = 2.0  # nats an axis, which is less than any partition of many nodes costs in the prior
+
+
+class _Trials:
+    def __init__(self, problem: Problem, draw: Draws) -> None:
+        self._problem, self._draw, self._normal = problem, draw, problem.observations.normal > 0
+        self.at_nodes = cuts.features(problem.observations.nodes, self._normal)
+        self._tried: dict[bytes, tuple[float, np.ndarray]] = {}
+
+    def add(self, surfaces: np.ndarray, most: int | None = None) -> None:
+        """The first of these that part the nodes in new ways."""
+        sides = surfaces @ self.at_nodes > 0
+        keys = map(bytes, sides != sides[:, :1])
+        new = {
+            key: row for row, key in reversed(list(enumerate(keys))) if any(key) and key not in self._tried
+        }
+        if chosen := sorted(new, key=new.__getitem__)[:most]:
+            surfaces = surfaces[[new[key] for key in chosen]]
+            draws = self._draw.take(np.zeros(len(chosen), int)).replace(
+                **cuts.hyperparameters(surfaces, self._normal)
+            )
+            self._tried |= zip(
+                chosen, zip(log_likelihood(self._problem, draws), surfaces, strict=True), strict=True
+            )
+
+    def best(self, count: int) -> list[tuple[float, np.ndarray]]:
+        return sorted(self._tried.values(), key=lambda pair: -pair[0])[:count]
+
+    def improve(self, rng: np.random.Generator) -> None:
+        parents = np.array([surface / np.linalg.norm(surface) for _, surface in self.best(_PARENTS)])
+        sizes = np.geomspace(0.005, 0.6, _NUDGES)[:, None] / np.sqrt(parents.shape[1])
+        nudged = parents[rng.geometric(0.6, _NUDGES).clip(max=len(parents)) - 1]
+        most = np.clip(_TRIAL_WORK // self.at_nodes.shape[1] ** 2, 4, _TRIALS)
+        self.add(nudged + sizes * rng.standard_normal(nudged.shape), most)
+
+    def likeliest(self) -> np.ndarray:
+        rng = np.random.default_rng(0)
+        for _ in range(_ROUNDS):
+            self.improve(rng)
+        return self.best(1)[0][1]
+
+
+def _planes(directions: list[np.ndarray], at_nodes: np.ndarray) -> np.ndarray:
+    """Across each direction, those that cut off a few nodes or a share of them."""
+    count, dim = at_nodes.shape[1], len(directions[0])
+    beyond, planes = (
+        np.unique([*_OUTERMOST, *(round(each * count) for each in _SHARES)]).clip(1, count - 1),
+        [],
+    )
+    for direction in directions:
+        along = np.sort(direction @ at_nodes[1 : dim + 1])[::-1]
+        offsets = -(along[beyond - 1] + along[beyond]) / 2 / at_nodes[0, 0]
+        planes += [np.concatenate([[offset], direction, np.zeros(dim)]) for offset in offsets]
+    return np.array(planes)
+
+
+def _at_gaps(values: np.ndarray) -> np.ndarray:
+    """Which values lie above each of the widest gaps among them, where a tail's wide gaps count for less."""
+    ranked, below = np.sort(values), np.arange(1, len(values))
+    gaps = np.diff(ranked) * np.sqrt(below * below[::-1])
+    return values > ranked[np.argsort(-gaps)[:_GAPS], None]
+
+
+def _separating(above: np.ndarray, at_nodes: np.ndarray) -> np.ndarray:
+    """A surface between these nodes and the others, by logistic regression."""
+    surface = np.zeros(len(at_nodes))
+    for ridge in _RIDGES:
+        chance = special.expit(surface @ at_nodes)
+        curvature = at_nodes * chance * (1 - chance) @ at_nodes.T + ridge * np.eye(len(surface))
+        surface += np.linalg.solve(curvature, at_nodes @ (above - chance) - ridge * surface)
+    return surface
+
+
+def is_suspect(problem: Problem, best: MemberFit) -> bool:
+    """Whether the best member so far leaves a reason to look for a cut."""
+    dim, member = problem.specification.measure.dim, best.member
+    if len(problem.rows) <= _NODES_PER_AXIS * dim:
+        return False
+    if member.kernel or member.is_broken:
+        return True
+    residual, sd, values = Surrogate(problem, _at_mode(best)).leave_one_out()[:, 0]
+    # With few axes, even the smoothest kernel can bend to meet the nodes beyond a threshold.
+    bent = dim <= _FEW_AXES and np.abs(residual).max() > _RESOLVED * values.std()
+    return bool(bent or _surprises(residual, sd).max() > _SURPRISING)
+
+
+def _at_mode(fit: MemberFit) -> Draws:
+    return fit.laplace_draws(np.zeros((1, fit.density.dim)))
+
+
+def _surprises(residual: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    return np.abs(residual / sd) / np.sqrt(np.mean((residual / sd) ** 2))
+
+
+def likeliest_cut(problem: Problem, plain: MemberFit, earlier: list[cuts.Cut]) -> cuts.Cut | None:
+    """A cut that is worth adding to this member, which has no warp or break."""
+    data, dim, draw = problem.observations, problem.specification.measure.dim, _at_mode(plain)
+    surprises = _surprises(*Surrogate(problem, draw).leave_one_out()[:2, 0])
+    # With the cut to explain the roughness, f may be smooth on either side.
+    lengthscale = np.maximum(draw["lengthscale"], typical_lengthscale(data.normal))
+    trials = _Trials(problem, draw.replace(lengthscale=lengthscale, kernel=draw["kernel"].clip(max=1)))
+
+    scores = trials.at_nodes[1 : dim + 1]
+    rising = np.linalg.lstsq(trials.at_nodes[: dim + 1].T, data.values)[0][1:]
+    trials.add(_planes([rising, -rising, *scores.T[np.argsort(-surprises)[:_SUSPECTS]]], trials.at_nodes))
+    off_plane = data.values - rising @ scores
+    trials.add(
+        np.array(
+            [_separating(each, trials.at_nodes) for each in (*_at_gaps(data.values), *_at_gaps(off_plane))]
+        )
+    )
+    for each in earlier:
+        trials.add(each.surfaces(dim), _TRIALS)
+    if not trials.best(1):
+        return None
+    surface = trials.likeliest()
+    if trials.best(1)[0][0] < log_likelihood(problem, draw)[0] + _PROMISING * dim:
+        return None
+    return cuts.cut_like(surface, trials.at_nodes)
+
+
+def refined_cut(problem: Problem, fit: MemberFit) -> cuts.Cut | None:
+    """A better cut than this member's, by its fitted hyperparameters, if there is one nearby."""
+    assert fit.member.cut is not None
+    trials = _Trials(problem, _at_mode(fit))
+    trials.add(fit.member.cut.surfaces(problem.specification.measure.dim)[:1])
+    (before, _), surface = trials.best(1)[0], trials.likeliest()
+    return cuts.cut_like(surface, trials.at_nodes) if trials.best(1)[0][0] > before else None
