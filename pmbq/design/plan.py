@@ -45,7 +45,8 @@ class Plan(NamedTuple):
         """The next `count` of the `left` nodes that are to follow those `taken`, and the rest of the plan."""
         followed = taken + len(self.nodes) == self.end and count <= len(self.nodes) <= left
         plan = self
-        if not followed or taken >= _GROWTH * self.made_at:
+        half_used = 2 * taken >= self.made_at + self.end  # the last nodes make up for the others
+        if not followed or half_used or taken >= _GROWTH * self.made_at:
             nodes = _revised(worth(), self.nodes, left, count, rng)
             plan = Plan(nodes, taken, taken + len(nodes))
         return plan.nodes[:count], plan._replace(nodes=plan.nodes[count:])

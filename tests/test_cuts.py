@@ -1,0 +1,87 @@
+"""Breaks across several axes, and functions that a plane fits exactly."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import pmbq
+from pmbq.gp.draws import Draws
+from pmbq.model import cuts
+from pmbq.model.hyperparameters import complete
+from pmbq.model.problem import Problem
+from pmbq.model.specification import Specification
+from pmbq.surrogate import Surrogate
+from pmbq.targets.integral import Integral
+from tests import oracles
+
+NORMAL = np.array([False, True])
+QUIET = {"random_seed": 0, "progressbar": False}
+
+
+def points(rng, count):
+    return np.array([rng.random(count), rng.normal(size=count)])
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 999))
+def test_a_partitions_chance_is_that_of_random_surfaces(seed):
+    rng = np.random.default_rng(seed)
+    nodes, surfaces = points(rng, 7), rng.standard_normal((200_000, 5))
+    sides = surfaces @ (at_nodes := cuts.features(nodes, NORMAL)) > 0
+    first = np.ptp(sides.astype(int), axis=1).argmax()
+    chance = ((sides == sides[first]).all(1) | (sides != sides[first]).all(1)).mean()
+    cut = cuts.cut_like(surfaces[first], at_nodes)
+    assert cut.log_chance == pytest.approx(np.log(chance), abs=1.5)
+    above = cuts.heights(cut.draws(NORMAL, 48), nodes) > 0
+    assert (above == sides[first]).all() or (above != sides[first]).all()
+
+
+def test_the_moments_across_a_cut_agree_with_a_fine_grid():
+    nodes = points(rng := np.random.default_rng(0), 30)
+    surface = cuts.hyperparameters(np.array([[-0.5, 1.0, 0.7, 0.0, 0.8]]), NORMAL)
+    y = np.sin(2 * nodes[0] + nodes[1]) + 2 * (cuts.heights(surface, nodes)[0] > 0)
+    specification = Specification.read([(0, 1), stats.norm()])
+    problem = Problem.build(specification, specification.read_data(nodes.T, y))
+    lengthscale = np.array([0.8, 2.0])
+    draws = complete(Draws(surface, lengthscale=lengthscale[None], kernel=np.array([1])))
+    (rule,) = Integral().linearised(Surrogate(problem, draws), rng).functional.each
+
+    def correlation(a, b):
+        same = (cuts.heights(surface, a).T > 0) == (cuts.heights(surface, b) > 0)
+        return same * oracles.profile("Matern52", np.abs(a.T[:, None] - b.T) / lengthscale).prod(2)
+
+    def rule_of(count):
+        middles = (np.arange(count) + 0.5) / count
+        return np.array(np.meshgrid(middles, stats.norm.ppf(middles))).reshape(2, -1)
+
+    fine, coarse, gram = rule_of(300), rule_of(50), correlation(nodes, nodes)
+    mean = oracles.classical(gram, correlation(nodes, fine).mean(1), 1, y, 1.0)[0]
+    double = correlation(coarse, coarse).mean()
+    sd = y.std() * oracles.classical(gram, correlation(nodes, coarse).mean(1), double, y, 1.0)[1] ** 0.5
+    assert rule.mean == pytest.approx(mean, abs=0.3 * sd)
+    assert 0.9 < rule.sd / sd < 1.3
+
+
+def test_a_threshold_across_two_inputs_is_found_and_measured():
+    result = pmbq.integrate(lambda x: np.cos(x[0]) + 2 * (x.sum() > 1.5), [stats.norm()] * 2, 36, **QUIET)
+    truth, (low, high) = np.exp(-0.5) + 2 * stats.norm.sf(1.5 / 2**0.5), result.interval()
+    assert low < truth < high
+    assert high - low < 0.08 * truth
+    assert "across the inputs" in result.methods()
+    assert result.predict([[1.0, 1.0], [0.5, 0.5]])[0] == pytest.approx([np.cos(1) + 2, np.cos(0.5)], abs=0.05)
+
+
+def test_a_product_of_powers_is_exact():
+    powers, X = np.array([2, -1, 0.5]), np.random.default_rng(0).lognormal(0, 0.9, (40, 3))
+    result = pmbq.from_data(X, np.prod(X**powers, axis=1), [stats.lognorm(0.3)] * 3, **QUIET)
+    truth, (low, high) = np.exp(0.3**2 / 2 * powers @ powers), result.interval()
+    assert low < truth < high
+    assert high - low < 1e-6 * truth
+
+
+def test_a_factorial_design_is_not_taken_for_a_plane():
+    corners = np.array(np.meshgrid(*[[0.0, 1.0]] * 4)).reshape(4, -1).T
+    result = pmbq.from_data(corners, corners.sum(1), [(0, 1)] * 4, **QUIET)
+    assert np.ptp(result.interval()) > 0.01
