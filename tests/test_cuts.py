@@ -70,7 +70,9 @@ def test_a_threshold_across_two_inputs_is_found_and_measured():
     assert low < truth < high
     assert high - low < 0.08 * truth
     assert "across the inputs" in result.methods()
-    assert result.predict([[1.0, 1.0], [0.5, 0.5]])[0] == pytest.approx([np.cos(1) + 2, np.cos(0.5)], abs=0.05)
+    assert result.predict([[1.0, 1.0], [0.5, 0.5]])[0] == pytest.approx(
+        [np.cos(1) + 2, np.cos(0.5)], abs=0.05
+    )
 
 
 def test_a_product_of_powers_is_exact():

@@ -12,13 +12,13 @@ from pmbq.design.search import next_nodes
 from pmbq.design.sequence import space_filling
 from pmbq.fit.steering import Steering
 from pmbq.gp.draws import Arrays
-from pmbq.model.problem import snap
+from pmbq.model.problem import snap, typical_lengthscale
 from pmbq.surrogate import Surrogate
 from pmbq.targets.target import Answer, Answers, Target
 
-# Draws to average over: a plan costs far more a draw than one node does.
-_ESTIMATE_DRAWS, _ACQUISITION_DRAWS, _PLAN_DRAWS = 8, 10, 3
-_MOST_LATTICE_AXES = 2
+# Draws to average over. A plan costs far more a draw than one node does, but with 3 it fits their quirks.
+_ESTIMATE_DRAWS, _ACQUISITION_DRAWS, _PLAN_DRAWS, _TEST_DRAWS = 8, 10, 6, 4
+_MOST_LATTICE_AXES, _ONE_AXIS_LEADS = 2, 3.0  # the second is a ratio of lengthscales
 _UNRESOLVED = 0.1  # the typical leave-one-out error, as a share of the values' sd
 _THIN_LAYER, _UNSETTLED_SHARE = 100.0, 0.25  # a stretch, and a share of the draws
 
@@ -111,13 +111,16 @@ class TargetGuide:
     def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
         if not self.steering.problem.specification.flexible:
             return True
-        surrogate = self.steering.surrogate(_PLAN_DRAWS, rng)
+        surrogate = self.steering.surrogate(_TEST_DRAWS, rng)
         return Probes.recalled(memory, surrogate.nodes.shape[1]).vouch(surrogate, tolerance, rng)
 
 
 def _may_alias(surrogate: Surrogate) -> bool:
-    """Whether f is not yet resolved, in so few dimensions that the best nodes would form a lattice."""
+    """Whether f is not yet resolved, and varies along one axis, where the best nodes would form a lattice."""
     if surrogate.nodes.shape[1] > _MOST_LATTICE_AXES or not surrogate.problem.has_breaks:
+        return False
+    relative = surrogate.draws["lengthscale"] / typical_lengthscale(surrogate.problem.observations.normal)
+    if relative.shape[1] > 1 and np.median(relative.max(1) / relative.min(1)) < _ONE_AXIS_LEADS:
         return False
     residual, _, values = surrogate.thinned(2).leave_one_out()
     return bool(np.median(np.abs(residual) / values.std(1, keepdims=True)) > _UNRESOLVED)

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 
 from pmbq.gp import algebra, levels
 from pmbq.gp._compiled import bordered
-from pmbq.gp._compiled.rules import _TRANSITION
+from pmbq.gp._compiled.rules import TRANSITION
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.rules import SECOND_ORDER, doubt
@@ -108,5 +108,5 @@ def moments(
     moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * _sides(data, draw, points)
     change = correlation.cross(*moved, correlation.profile, draw["interaction"]) - to_nodes
     jumps = draw["amplitude"] * solution.solved[: data.values.shape[0], 0] @ change
-    variance += (_TRANSITION * pt.abs(shares * jumps).sum()) ** 2
+    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)

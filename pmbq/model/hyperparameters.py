@@ -151,7 +151,7 @@ HYPERPARAMETERS = (
         "nugget",
         "the nugget, {}",
         # Data only bound it from above. A wide prior leaves a like share near that bound, wherever it is.
-        (Variable("nugget", partial(pm.LogNormal, mu=-11.5, sigma=4.5)),),
+        (Variable("nugget", partial(pm.LogNormal, mu=-10.5, sigma=4.5)),),
         is_free=lambda problem, member: problem.specification.flexible and not member.sloped,
         neutral=0.0,
     ),

@@ -19,7 +19,7 @@ _NORMAL_SPAN, _WIDEST_ON_NORMAL = (
 _WIDEST_ON_INTERVAL = 0.25
 # The sd of what f does between the nodes on either side of a jump, as a share of the jump. Without it a kink,
 # taken for a small jump at an unknown place, would have its integral at the very end of the posterior.
-_TRANSITION = 0.4
+TRANSITION = 0.4
 # Every rule ends short of a singular end or a heavy tail. Its error there is taken as this share of what lies
 # beyond the nodes where f is this many times its mean.
 _CUT_SHORT, _FAR_ABOVE = 0.35, 100.0
@@ -285,7 +285,7 @@ def _linearise(
         if shape[7, axis]:
             others = _across(coefficients, means, axis)
             jump, mass = _transition(points[axis], shape[:, axis], table[axis], tilted[axis], others)
-            out[2] += (_TRANSITION * mass * (min(jump, 2.0) if kind == _EXPONENTIAL else jump)) ** 2
+            out[2] += (TRANSITION * mass * (min(jump, 2.0) if kind == _EXPONENTIAL else jump)) ** 2
     out[1] += 1.0 if kind == _EXPONENTIAL else centre / 2 if kind else centre
     return tilted, atoms, to_atoms, _across(means[0], means, 0), at_atoms, out
 
