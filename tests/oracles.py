@@ -99,11 +99,12 @@ def on_unit_interval(name, x, lengthscale):
 def warped(x, draw):
     """Points (n, 2) on an interval and a normal axis, in the coordinates where the GP is stationary."""
     low, high, skew = draw["stretch_low"][0], draw["stretch_high"][0], draw["skew"][1]
-    first, second = x.T
+    lean, (first, second) = draw.get("lean", [0.0])[0], x.T
+    low, high = low + max(lean, 0), high + max(-lean, 0)
     if low or high:
         inside = np.clip(first, 0, 1)
         layers = np.log((1 + low * inside) / (1 + high * (1 - inside)))
-        first = layers / (1 / (1 / low + 0.5) + 1 / (1 / high + 0.5)) + first - inside
+        first = layers / (2 * low / (2 + low) + 2 * high / (2 + high)) + first - inside
     smooth = np.column_stack([first, (np.exp(skew * second) - 1) / skew if skew else second])
     offset = x - draw["break_place"]
     broken = draw["break_focus"] * np.arcsinh(offset / draw["break_width"]) + draw["break_jump"] * (

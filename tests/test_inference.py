@@ -51,7 +51,7 @@ def test_the_mixture_under_a_users_prior():
 
 def test_the_kernel_weights_and_the_averaged_mixture():
     result = pmbq.from_data(X, Y, (0, 1), kernel=[getattr(pmbq, name) for name in NAMES], random_seed=2)
-    grids = [brute_force(name, np.log(0.4), np.hypot(1, 0.7)) for name in NAMES]
+    grids = [brute_force(name, np.log(0.4), np.hypot(1, 1)) for name in NAMES]
     exact = special.softmax([special.logsumexp(grid[0]) for grid in grids])
     assert np.sort(exact)[-3] > 0.05  # the case is no walkover
     assert list(result.kernel_weights.values()) == pytest.approx(exact, abs=0.02)
@@ -71,9 +71,9 @@ def test_fixed_kernels_are_weighted_exactly():
 
 MEMBERS = [
     Member(0),
-    Member(1, "log", True),
-    Member(2, "curved", True, (Break("kink", 1, -0.5, 0.5),)),
-    Member(3, "none", True, (Break("jump", 0, 0.4, 0.41),)),
+    Member(1, "log", 1),
+    Member(2, "curved", 2, (Break("kink", 1, -0.5, 0.5),)),
+    Member(3, "none", 2, (Break("jump", 0, 0.4, 0.41),)),
 ]
 
 

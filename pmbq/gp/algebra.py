@@ -127,7 +127,7 @@ def condition_on(
     log_determinant, forms, factor, solved = bordered.forms(
         gram, data.basis, data.precision / loosened, top, bottom
     )
-    log_determinant += pt.log(loosened).sum()
+    log_determinant += pt.log(loosened / pt.maximum(data.precision, 1)).sum()  # a pinned term adds nothing
     if levels.has_levels(draw):
         log_determinant += levels.log_determinant_of_couplings(draw, data.basis)
     return log_determinant[0], forms, Solution(factor, solved, g)
