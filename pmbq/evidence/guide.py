@@ -188,7 +188,7 @@ def follow(
 
 def likeliest(problem: JointProblem, memory: Arrays) -> Member:
     kernel, stretched = memory.get("member", (1, 0))
-    return Member(int(kernel), stretched=int(stretched) * problem.stretches)
+    return Member(int(kernel) % len(problem.specification.kernels), stretched=int(stretched) * problem.stretches)
 
 
 def _approximated(
@@ -207,9 +207,8 @@ def _approximated(
         for _, each in scalings(problem)
         if each != last.stretched and problem.atlas.temperature == 1
     ]
-    fits = approximate(
-        problem.rounded(), dict.fromkeys((last, rivals[turn % len(rivals)]), memory.get("mode"))
-    )
+    rival = rivals[turn % len(rivals)] if rivals else last
+    fits = approximate(problem.rounded(), dict.fromkeys((last, rival), memory.get("mode")))
     fit = fits[int(member_weights(fits).argmax())]
     scores = rng.standard_normal((_DRAWS, fit.density.dim)) * (np.arange(_DRAWS) > 0)[:, None]
     surrogate = Surrogate(problem, Draws(fit.laplace_draws(scores)))

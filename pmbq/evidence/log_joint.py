@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from pmbq.evidence.atlas import Atlas, Places, around
-from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.coordinates import KERNELS, JointSpecification
 from pmbq.evidence.selection import Selection
 from pmbq.evidence.trend import LocalTrend, quadratic_size, unwarp, warp
 from pmbq.fit.laplace import Normal
 from pmbq.gp import algebra
 from pmbq.gp.draws import Arrays
 from pmbq.gp.functionals import WeightedSum
+from pmbq.gp.kernels import Matern52
 from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
 from pmbq.model.problem import Problem
@@ -29,6 +30,7 @@ _NOISE_FLOOR, _ROUNDING = 1e-5, 1e-13  # no value is fitted more closely: in nat
 _FEWEST_VALUES, _VALUES_PER_AXIS = 8, 4  # finite ones, for an answer
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
+_REMAINDER = (Matern52(),)  # what they leave is too small to tell kernels apart by
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
 _SOFT_DEPTH = 0.8  # core depths, over which the warp of the values halves the GP's share of an error
 
@@ -200,6 +202,8 @@ class JointProblem(Problem):
         weights = 1 / np.hypot(sds, _TERM_TOLERANCE)
         if reselect:
             selection = trend.select(local, values, weights, selection) if len(atlas) == 1 else None
+            if selection is not None and selection.curved and not determined[0]:
+                selection = None
         if selection is None:
             trend = replace(trend, softening=1 / (_SOFT_DEPTH * joint.core_depth))
             excess = knee * np.log(np.maximum(depth / knee, 1))
@@ -221,7 +225,7 @@ class JointProblem(Problem):
             np.zeros(len(rows)),
             0.0,
         )
-        specification = joint.specification.local(trend)
+        specification = joint.specification.local(trend, KERNELS if selection is None else _REMAINDER)
         return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, atlas, selection)
 
     @property

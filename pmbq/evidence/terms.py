@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 # A hub's functions, as in `Terms._parts`: 1; the factors x, x², τ, 1/τ, τ² and 1/τ²; and the rest.
-_FACTORS, _ALONE, _BENDS = range(1, 7), range(1, 11), range(11, 18)
+_FACTORS, _ALONE, _BENDS = range(1, 7), range(1, 11), range(11, 22)
 _SQUARES = ((1, 2), (3, 5))  # a factor, and its square
-_KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.6  # of the bends, in sds of the nodes
+_KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.4  # of the bends, in sds of the nodes
 _LARGEST_LOG = 20.0
 
 # A hub, one of its functions, and two parameters counted from 1, or 0 for none.

@@ -12,7 +12,7 @@ from pmbq.gp.trend import Quadratic
 
 _STRAIGHT_ABOVE = 0.25  # of the way from the best value to the logarithm's pole
 _LARGEST_LOG = 50.0  # of a depth: anything deeper holds no mass either
-_LARGEST_TERM = 1e3  # times its typical size at the nodes: far from them it must stay finite
+_LARGEST_TERM = 1e4  # times its typical size: a node where a term is larger would spoil the algebra
 _BASELINE_PRECISION = 0.01  # nearly flat: near the peak the quadratic can hardly be told from it
 _SHRINKAGE = 0.1  # the prior precision of a curvature that the nodes leave open, in units of the amplitude
 
@@ -70,7 +70,7 @@ class LocalTrend(Quadratic):
         if self.terms is None:
             return quadratics
         further = self.mixing @ np.vstack([self._further(self.terms, points.T), quadratics])
-        return np.vstack([np.clip(further, -_LARGEST_TERM, _LARGEST_TERM), quadratics])
+        return np.vstack([further, quadratics])
 
     def is_within_range(self, local: np.ndarray) -> np.ndarray:
         return np.abs(self.basis(local.T)).max(0) < _LARGEST_TERM
