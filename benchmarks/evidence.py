@@ -1,8 +1,9 @@
-"""pmbq.evidence beside PyVBMC, at the number of evaluations that PyVBMC takes.
+"""pmbq.evidence beside PyVBMC and pm.sample_smc, on problems whose evidence is known.
 
-    python -m benchmarks.evidence [--suite tuning held-out] [--seeds 2] [--alone]
+    python -m benchmarks.evidence [--suite NAME ...] [--only PROBLEM ...] [--seeds 1] [--atol 0.1] [--peers]
 
-Each run is stored under benchmarks/output/evidence/; PyVBMC's are reused, and pmbq's with --reuse.
+pmbq gets its default budget, or as many evaluations as PyVBMC took if that is fewer. Each run is stored under
+benchmarks/output/evidence/. The peers' are reused, and pmbq's with --reuse.
 """
 
 import argparse
@@ -10,167 +11,135 @@ import functools
 import json
 import time
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
 import pmbq
 from benchmarks import scores
+from benchmarks.evidence_peers import run_pyvbmc, run_smc
 from benchmarks.evidence_problems import SUITES, Problem
 
 OUTPUT = scores.OUTPUT / "evidence"
 FLOOR = 1e-4  # nats: no more credit below this, or exactly normal posteriors would decide the mean
-# The evaluations that PyVBMC 1.5 took with seeds 0 and 1, so that pmbq can be measured again without it.
-PYVBMC_EVALUATIONS = {
-    "rosenbrock-2": (95, 80),
-    "bod-2": (110, 130),
-    "two-modes-2": (65, 80),
-    "student-3": (195, 95),
-    "regression-6": (120, 135),
-    "waiting-1": (65, 65),
-    "regression-2": (65, 65),
-    "cauchy-2": (70, 80),
-    "two-modes-3": (80, 80),
-    "banana-4": (90, 90),
-    "logistic-5": (100, 100),
-}
+# The evaluations that PyVBMC 1.5 took with seed 0, so that pmbq can be measured again without it.
+PYVBMC_EVALUATIONS = {"waiting-1": 65, "regression-2": 65, "cauchy-2": 70, "banana-4": 90, "logistic-5": 100}
+PYVBMC_EVALUATIONS |= {"two-modes-3": 80, "sensor-2": 70}
+COLUMNS = ("evaluations", "error", "half-width", "held", "CPU s")
 
 
-def default_budget(problem: Problem) -> int:
-    return 40 + 20 * problem.dim
-
-
-def run_pyvbmc(problem: Problem, seed: int) -> dict:
-    """Its defaults, from the priors' medians, with their central 68% as the plausible box."""
-    from pyvbmc import VBMC
-
-    calls = []
-
-    def log_joint(x):
-        calls.append(x := np.ravel(x))
-        return float(problem.log_likelihood(x) + sum(map(lambda p, v: p.logpdf(v), problem.priors, x)))
-
-    low, lower, middle, upper, high = np.array([p.ppf([0, 0.16, 0.5, 0.84, 1]) for p in problem.priors]).T
-    # It takes no axis that is bounded on one side only.
-    high = np.where(np.isfinite(low) & np.isinf(high), [p.isf(1e-12) for p in problem.priors], high)
-    start = time.process_time()
-    with warnings.catch_warnings(action="ignore"):
-        box = (each[None] for each in (middle, low, high, lower, upper))
-        try:
-            _, found = VBMC(log_joint, *box, options={"display": "off"}, seed=seed).optimize()
-        except (IndexError, np.linalg.LinAlgError) as error:
-            # pmbq then takes its own default budget.
-            failed = {
-                "evaluations": default_budget(problem),
-                "interval": [-np.inf, np.inf],
-                "error": repr(error),
-            }
-            return failed | {"seconds": time.process_time() - start}
-    mean, sd = float(found["elbo"]), float(found["elbo_sd"])
-    interval = [mean - 1.96 * sd, mean + 1.96 * sd]
-    return {
-        "evaluations": len(calls),
-        "mean": mean,
-        "interval": interval,
-        "seconds": time.process_time() - start,
-    }
-
-
-def stored(method: str, problem: Problem, seed: int, run, reuse: bool = True) -> dict:
+def stored(method: str, problem: Problem, seed: int, run: Callable | None, reuse: bool = True) -> dict | None:
+    """The run with its truth. Without `run`, only one that is stored."""
     path = OUTPUT / f"{method}-{problem.name}-{seed}.json"
-    if not (reuse and path.exists()):
+    if run is not None and not (reuse and path.exists()):
         OUTPUT.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(run(problem, seed)))
-    return json.loads(path.read_text())
+    found = json.loads(path.read_text()) if path.exists() else None
+    return None if found is None or "error" in found else found | {"truth": problem.truth}
 
 
-def run_pmbq(problem: Problem, seed: int, budget: int) -> dict:
+def run_pmbq(problem: Problem, seed: int, budget: int, atol: float | None = None) -> dict:
     start = time.process_time()
+    given = (problem.model(),) if problem.model else (problem.log_likelihood, problem.priors)
     with warnings.catch_warnings(action="ignore", category=pmbq.QuadratureWarning):
-        result = pmbq.evidence(
-            problem.log_likelihood, problem.priors, budget, random_seed=seed, progressbar=False
-        )
+        result = pmbq.evidence(*given, budget=budget, atol=atol, random_seed=seed, progressbar=False)
     return {
-        "evaluations": budget,
+        "evaluations": len(result.y),
         "mean": result.mean,
         "interval": result.interval(),
         "seconds": time.process_time() - start,
+        "stop_reason": result.stop_reason,
         "warnings": result.diagnostics.warnings,
         "sources": result.diagnostics.error_sources,
     }
 
 
-def pmbq_runs(problem: Problem, budgets: list[int], reuse: bool) -> list[tuple[Problem, dict]]:
-    """A run with each budget, and a seed for each."""
-    return [
-        (problem, stored("pmbq", problem, seed, functools.partial(run_pmbq, budget=budget), reuse))
-        for seed, budget in enumerate(budgets)
-    ]
+def error(runs: list[dict]) -> float:
+    return scores.geometric_mean([max(abs(run["mean"] - run["truth"]), FLOOR) for run in runs])
 
 
-def score(runs: list[tuple[Problem, dict]]) -> list[str]:
-    """The geometric means of the error and the half-width, the coverage, and the mean CPU seconds."""
-    answered = [(problem, run) for problem, run in runs if np.isfinite(run["interval"]).all()]
+def score(runs: list[dict]) -> list[str]:
+    """The geometric means of the error and the half-width. A run with no answer does not count as held."""
+    answered = [run for run in runs if np.isfinite(run["interval"]).all()]
     if not answered:
-        return ["no answer", "", "", f"{np.mean([run['seconds'] for _, run in runs]):.0f}"]
-    errors = [max(abs(run["mean"] - problem.truth), FLOOR) for problem, run in answered]
-    widths = [np.ptp(run["interval"]) / 2 for _, run in answered]
-    held = sum(run["interval"][0] <= problem.truth <= run["interval"][1] for problem, run in answered)
-    unanswered = f", {len(runs) - len(answered)} no answer" * (len(answered) < len(runs))
+        return ["", "no answer" * bool(runs), "", "", ""]
+    held = sum(run["interval"][0] <= run["truth"] <= run["interval"][1] for run in answered)
     return [
-        *(f"{np.exp(np.log(each).mean()):.2g}" for each in (errors, widths)),
-        f"{held}/{len(answered)}{unanswered}",
-        f"{np.mean([run['seconds'] for _, run in runs]):.0f}",
+        f"{np.mean([run['evaluations'] for run in runs]):.0f}",
+        f"{error(answered):.2g}",
+        f"{scores.geometric_mean([np.ptp(run['interval']) / 2 for run in answered]):.2g}",
+        f"{held}/{len(runs)}",
+        f"{np.mean([run['seconds'] for run in runs]):.0f}",
     ]
+
+
+def smc_score(run: dict | None, ours: list[dict]) -> list[str]:
+    """A chain's evaluations and error, and those that pmbq's error would take if it fell as 1/√n."""
+    if run is None:
+        return ["", "", ""]
+    rms = np.sqrt(np.mean((np.array(run["means"]) - run["truth"]) ** 2))
+    return [f"{run['evaluations']:.0f}", f"{rms:.2g}", f"{run['evaluations'] * (rms / error(ours)) ** 2:.0e}"]
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def compare(suite: str, seeds: int, repeats: int, reuse: bool) -> None:
-    """For each of PyVBMC's runs, pmbq runs `repeats` times with as many evaluations."""
-    columns = ("error", "half-width", "covered", "CPU s")
-    row(suite, "evaluations", *(f"{method} {each}" for method in ("pmbq", "PyVBMC") for each in columns))
-    row(*["---"] * 10)
-    all_ours, all_theirs = [], []
+def measure(suite: str, options: argparse.Namespace) -> None:
+    header = [
+        *COLUMNS,
+        *(f"PyVBMC {each}" for each in COLUMNS),
+        "SMC evaluations",
+        "SMC error",
+        "SMC to match",
+    ]
+    row(suite, *header)
+    row(*["---"] * (1 + len(header)))
+    everything, pairs, method = [], [], "pmbq" if options.atol is None else f"pmbq-atol{options.atol}"
     for problem in SUITES[suite]:
-        theirs = [(problem, stored("pyvbmc", problem, seed, run_pyvbmc)) for seed in range(seeds)]
-        budgets = [peer["evaluations"] for _, peer in theirs]
-        ours = pmbq_runs(problem, budgets * repeats, reuse)
-        row(problem.name, ", ".join(map(str, budgets)), *score(ours), *score(theirs))
-        if not any("error" in peer for _, peer in theirs):
-            all_ours += ours
-            all_theirs += theirs
-    row("**all that PyVBMC finished**", "", *score(all_ours), *score(all_theirs))
-    print()
-
-
-def alone(suite: str, seeds: int, repeats: int, reuse: bool) -> None:
-    """pmbq with as many evaluations as PyVBMC took or, where there is no record, with its default budget."""
-    row(suite, "evaluations", "error", "half-width", "covered", "CPU s")
-    row(*["---"] * 6)
-    all_runs = []
-    for problem in SUITES[suite]:
-        budgets = np.resize(PYVBMC_EVALUATIONS.get(problem.name, default_budget(problem)), seeds).tolist()
-        all_runs += (runs := pmbq_runs(problem, budgets * repeats, reuse))
-        row(problem.name, ", ".join(map(str, budgets)), *score(runs))
-    row("**all**", "", *score(all_runs))
+        if options.only and problem.name not in options.only:
+            continue
+        ours, theirs = [], []
+        for seed in range(options.seeds):
+            peer = stored("pyvbmc", problem, seed, run_pyvbmc if "pyvbmc" in options.peers else None)
+            budget = 40 + 20 * problem.dim
+            if options.atol is None:
+                budget = min(
+                    budget, peer["evaluations"] if peer else PYVBMC_EVALUATIONS.get(problem.name, budget)
+                )
+            run = functools.partial(run_pmbq, budget=budget, atol=options.atol)
+            ours.append(stored(method, problem, seed, run, options.reuse))
+            if peer:
+                theirs.append(peer)
+                pairs.append((ours[-1], peer))
+        everything += ours
+        smc = stored("smc", problem, 0, run_smc if "smc" in options.peers else None)
+        row(problem.name, *score(ours), *score(theirs), *smc_score(smc, ours))
+    row("**all**", *score(everything), *score([]), "", "", "")
+    if pairs:
+        row(
+            "**where PyVBMC ran**",
+            *(cell for runs in zip(*pairs, strict=True) for cell in score(runs)),
+            "",
+            "",
+            "",
+        )
     print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=["tuning", "held-out"])
-    parser.add_argument("--seeds", type=int, default=2, help="PyVBMC's runs a problem")
-    parser.add_argument("--repeats", type=int, default=1, help="pmbq's runs for each of those")
-    parser.add_argument("--reuse", action="store_true", help="reuse pmbq's stored runs too")
-    parser.add_argument("--alone", action="store_true", help="leave out PyVBMC, as the large suite does")
+    add = parser.add_argument
+    add("--suite", nargs="+", choices=SUITES, default=[name for name in SUITES if name != "tuning"])
+    add("--only", nargs="+", metavar="PROBLEM")
+    add("--seeds", type=int, default=1)
+    add("--atol", type=float, help="stop pmbq at this half-width")
+    add("--peers", nargs="*", choices=["pyvbmc", "smc"], default=["pyvbmc", "smc"], help="those to run")
+    add("--reuse", action="store_true", help="reuse pmbq's stored runs too")
     options = parser.parse_args()
-    warm_up = SUITES["tuning"][0]
-    run_pmbq(warm_up, 0, 12)  # so that no timed run loads compiled code
+    run_pmbq(SUITES["tuning"][0], 0, 12)  # so that no timed run loads compiled code
     for suite in options.suite:
-        measure = alone if options.alone or suite == "large" else compare
-        measure(suite, options.seeds, options.repeats, options.reuse)
+        measure(suite, options)
 
 
 if __name__ == "__main__":

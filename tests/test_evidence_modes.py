@@ -190,3 +190,21 @@ def test_a_mixture_has_one_evidence_whether_ordered_or_not(order, tmp_path):
     np.testing.assert_array_equal(loaded.predict(result.X), result.predict(result.X))
     assert pmbq.plot_integrand(loaded)[0].get_xlabel() == "w[0] (simplex scale)"
     plt.close("all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("centred", [False, True])
+def test_five_of_the_eight_schools(centred):
+    y, sd = np.array([[28.0, 8, -3, 7, -1], [15, 10, 16, 11, 9]])
+    with pm.Model() as model:
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
+        theta = pm.Normal("theta", mu, tau, shape=5) if centred else mu + tau * pm.Normal("eta", shape=5)
+        pm.Normal("y", theta, sd, observed=y)
+
+    def marginal(tau):
+        return stats.multivariate_normal.pdf(y, cov=25 + np.diag(sd**2 + tau**2)) * stats.halfcauchy.pdf(
+            tau, 0, 5
+        )
+
+    truth = math.log(integrate.quad(marginal, 0, 500, epsabs=0, points=[1, 5, 20])[0])
+    assert_right(pmbq.evidence(model, budget=140, **QUIET), truth, 0.05)

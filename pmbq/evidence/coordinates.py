@@ -85,9 +85,7 @@ class JointSpecification(Specification):
     def local(self, trend: Constant, kernels: tuple[Kernel, ...] = KERNELS) -> Specification:
         """The GP's model, on local coordinates."""
         axes = (NormalAxis(0.0, 1.0, "norm(0, 1)"),) * self.measure.dim
-        return _LocalSpecification(
-            Measure(axes, self.measure.names, "vector"), kernels, local_trend=trend
-        )
+        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), kernels, local_trend=trend)
 
     @cached_property
     def funnel(self) -> Funnel:

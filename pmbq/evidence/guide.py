@@ -22,9 +22,11 @@ from pmbq.surrogate import Surrogate
 from pmbq.targets.target import Answer
 
 _DRAWS = 4  # of the hyperparameters: the mode, and the rest from Laplace's approximation
-_QUICK = Effort(replicates=4, points=1024, atoms=128)  # enough to steer by; a result takes more
+_QUICK = Effort(replicates=5, points=1024, atoms=128)  # enough to steer by; a result takes more
 _ROUNDS, _FINAL_ROUNDS = 2, 8  # the most fits of the atlas after one evaluation, and before a result
-_CHARTED = 1.0  # nats: the GP's mean sd under the density, below which other modes are looked for
+# Other modes are looked for once the GP's mean sd under the density is below the first, in nats; or below the
+# second, after this many nodes a parameter.
+_CHARTED, _ROUGHLY_CHARTED, _NODES_PER_AXIS = 0.3, 1.0, 18
 # A fit costs n³ and one more node changes it little, so it plans this share of the nodes so far.
 _PLANNED, _PLANNED_WHILE_WARM = 0.1, 0.06
 _SURPRISE = 1.0  # nats: a node this far above all earlier ones ends the plan
@@ -182,13 +184,16 @@ def follow(
         )
         if settled:
             break
-    known = settled and temperature == 1 and search.mean_sd < _CHARTED and not problem.shortage
+    limit = _ROUGHLY_CHARTED if len(joint.data) > _NODES_PER_AXIS * joint.latent.shape[1] else _CHARTED
+    known = settled and temperature == 1 and search.mean_sd < limit and not problem.shortage
     return Fit(search, memory | {"charted": np.array(int(known)), "fitted_at": np.array(len(joint.data))})
 
 
 def likeliest(problem: JointProblem, memory: Arrays) -> Member:
     kernel, stretched = memory.get("member", (1, 0))
-    return Member(int(kernel) % len(problem.specification.kernels), stretched=int(stretched) * problem.stretches)
+    return Member(
+        int(kernel) % len(problem.specification.kernels), stretched=int(stretched) * problem.stretches
+    )
 
 
 def _approximated(

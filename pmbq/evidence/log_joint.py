@@ -202,8 +202,12 @@ class JointProblem(Problem):
         weights = 1 / np.hypot(sds, _TERM_TOLERANCE)
         if reselect:
             selection = trend.select(local, values, weights, selection) if len(atlas) == 1 else None
-            if selection is not None and selection.curved and not determined[0]:
-                selection = None
+            if selection is not None:
+                flat = trend.with_terms(selection, local[~walls], weights[~walls]).flat_basis(local)
+                foreseen = -baseline - np.linalg.lstsq((flat * weights).T, values * weights)[0] @ flat
+                # Deep values have little weight, but terms that put mass on one of them are wrong.
+                refuted = ((depth > joint.core_depth) & (foreseen < depth / 2)).any()
+                selection = None if refuted or (selection.curved and not determined[0]) else selection
         if selection is None:
             trend = replace(trend, softening=1 / (_SOFT_DEPTH * joint.core_depth))
             excess = knee * np.log(np.maximum(depth / knee, 1))

@@ -30,6 +30,7 @@ _HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
 # A node's shallowness is its depth, over that of its island's normal there.
 _LEAD, _SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the second, a doubt until then
 _ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
+_CONCAVE = 0.5  # of the rise: on the slope of one mode, the middle of a line has made more than this
 _MOST_PATIENCE = 3  # times the usual: a climb along a curved ridge could go on for long
 _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
 _EXPLORERS = 4  # plus d: draws from the prior, to find leads by
@@ -278,11 +279,18 @@ class Scouting:
         def row_of(score: np.ndarray) -> int:
             return int(cdist(latent(score[None]), self.joint.latent).argmin())
 
-        def is_parted(score: np.ndarray, level: float) -> bool:
-            """Whether there is a valley on the way to the nearest higher node that was known before."""
+        def is_parted(score: np.ndarray, level: float, rise: float = 0.0) -> bool:
+            """Whether the way to the nearest higher node of those known before sags.
+
+            It does if the middle has made less than this share of the rise; with none, that is a valley.
+            """
             higher = np.flatnonzero(view.joint.values[: scout.known] > view.joint.values[row_of(score)])
-            others = scores_of(self.joint.latent[higher] if len(higher) else latent(0 * score[None]))
-            return bool(height((score + others[[cdist(score[None], others).argmin()]]) / 2)[0] < level)
+            if not len(higher):
+                return bool(height(score[None] / 2)[0] < level)
+            others = scores_of(self.joint.latent[higher])
+            other = others[cdist(score[None], others).argmin()]
+            end, middle = height(np.array([other, (score + other) / 2]))
+            return bool(middle < level + rise * (end - level))
 
         def is_in_vain(score: np.ndarray, level: float) -> bool:
             row, spent = row_of(score), (scout.in_vain + len(set(self._rows))) / _patience(self._dim)
@@ -290,7 +298,9 @@ class Scouting:
                 return True
             if spent > _MOST_PATIENCE and view.shallowness[row] > view.shallowness[self._rows[0]] / 2:
                 return True
-            return (spent > 1 or view.depth[row] < self.joint.core_depth) and not is_parted(score, level)
+            if spent > 1:
+                return not is_parted(score, level)
+            return view.depth[row] < self.joint.core_depth and not is_parted(score, level, _CONCAVE)
 
         start = scores_of(scout.start)[0]
         summit = (
@@ -346,8 +356,9 @@ class _View:
         )
         self._open = ~self.at_home & ~trodden & joint.feasible
         # High nodes that the GP did not choose would pull their island out of shape.
-        unchosen = (asked & (self.shallowness < _SUSPECT)) | (places.radius > CORE_RADIUS)
-        self.stray = self._open & unchosen & (values > tops.max() - joint.core_depth)
+        high, local = values > tops.max() - joint.core_depth, places.local()
+        gaps = cdist(local, local[high & (places.radius < CORE_RADIUS)]).min(1, initial=np.inf)
+        self.stray = self._open & high & ((asked & (self.shallowness < _SUSPECT)) | (gaps > CORE_RADIUS / 2))
 
     def leads(self, shallower: float) -> np.ndarray:
         """The rows to climb from, the most promising first."""

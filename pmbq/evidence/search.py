@@ -19,6 +19,7 @@ _COOLING, _MOST_COOLINGS = 4.0, 12  # the factor by which the temperature falls,
 _KNOWN = 0.5  # tempered nats: the GP's mean sd under the density, below which it is cooled further
 _UNSURE = 2.0  # nats: that sd, above which the search goes on
 _SETTLED = 0.002  # and below which there is little left to learn of the mode
+_HASTE = 2.0  # nodes are drawn at a temperature this much lower, since few near the top are worth many below
 _PEAK_GAP = 0.5  # a pending node this near already tests a peak
 _SEARCH_DRAWS, _SEARCH_RANK = 16, 4  # draws from the density, and the chosen one's rank by gap to nodes
 _PRIOR_DRAWS = 4  # of which the farthest from all nodes looks for another mode
@@ -98,7 +99,7 @@ class Search:
         peak = sample.points[promised.argmax()]
         if promised.max() > temperature and _gaps(peak, pending) > _PEAK_GAP:
             return peak
-        weights = sample.weights(temperature, sds=-1.0)
+        weights = sample.weights(max(temperature / _HASTE, 1.0), sds=-1.0)
         if atlas.temperature == 1 and self.mean_sd < _UNSURE:
             starved = density.problem.starved & (atlas.shares > _LEAST_SHARE) & (len(taken) % _IVR_EVERY > 0)
             weights = weights * starved[atlas.scores(sample.points)[0]]

@@ -23,7 +23,7 @@ class Effort(NamedTuple):
     atoms: int  # that stand for the posterior in the GP's variance, which costs their square
 
 
-_FULL = Effort(replicates=8, points=8192, atoms=192)
+_FULL = Effort(replicates=16, points=4096, atoms=192)
 _OTHER_MODE = 0.5  # nats: a second mode as heavy as the first adds log 2
 _RECENT = 0.8  # the share of the run after which its estimates should have settled
 _FAIR_MISS = 1.5  # half-widths: an earlier interval that missed by less was only unlucky
@@ -55,7 +55,8 @@ class _Integrated(NamedTuple):
         convexity = np.log(sample.weights() @ np.exp(np.minimum(sample.sd**2 / 2, _MOST_CONVEXITY)))
         starved = sample.weights() @ problem.starved[problem.atlas.scores(sample.points)[0]]
         errors = {
-            "monte_carlo": float(np.std(totals, ddof=1) / np.sqrt(len(totals))),
+            # The sd of Student's t, since the scatter of so few is itself uncertain.
+            "monte_carlo": float(np.std(totals, ddof=3) / np.sqrt(len(totals))),
             **_unexplored(density, sample),
             "other_mode": _OTHER_MODE * float(starved),
             "prior_mass": problem.joint.specification.structure.log_prior_mass_sd,

@@ -72,6 +72,9 @@ class LocalTrend(Quadratic):
         further = self.mixing @ np.vstack([self._further(self.terms, points.T), quadratics])
         return np.vstack([further, quadratics])
 
+    def flat_basis(self, local: np.ndarray) -> np.ndarray:
+        return self.basis(local.T)[self.precision(local.shape[1]) == 0]
+
     def is_within_range(self, local: np.ndarray) -> np.ndarray:
         return np.abs(self.basis(local.T)).max(0) < _LARGEST_TERM
 
