@@ -14,10 +14,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pmbq.evidence import symmetry
-from pmbq.evidence.atlas import CORE_RADIUS, MOST_ISLANDS, Atlas, whitening
+from pmbq.evidence.atlas import MOST_ISLANDS, Atlas, whitening
 from pmbq.evidence.climb import climb
-from pmbq.evidence.coordinates import JointSpecification
+from pmbq.evidence.leads import LEAD, SUSPECT, View
 from pmbq.evidence.log_joint import LogJoint
+from pmbq.evidence.mirrors import families, image, in_latent, worth_folding
 from pmbq.evidence.search import far_afield
 from pmbq.fit.laplace import Normal
 from pmbq.gp.draws import Arrays, grouped, ungrouped
@@ -25,11 +26,8 @@ from pmbq.gp.draws import Arrays, grouped, ungrouped
 # Values at mirror images differ only by rounding: of the sum, and of a prior's quantiles on a steep slope.
 _EQUAL, _EQUAL_PER_DEPTH = 1e-12, 1e-6
 _FIRST_MISSES = 3  # usual symmetries that may fail, before any mode is known
+_FIRST_GROUP = 24  # the most maps then, as they may prove to leave the only mode where it is
 _UNLIKELY = 12.0  # nats: an image that the prior puts this far below its original is not tried
-_HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
-# A node's shallowness is its depth, over that of its island's normal there.
-_LEAD, _SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the second, a doubt until then
-_ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
 _CONCAVE = 0.5  # of the rise: on the slope of one mode, the middle of a line has made more than this
 _MOST_PATIENCE = 3  # times the usual: a climb along a curved ridge could go on for long
 _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
@@ -97,10 +95,7 @@ class Report(NamedTuple):
     wanted: np.ndarray  # the points that the errand in hand waits for
     aside: np.ndarray  # rows of high nodes that no island accounts for
     doubt: int | None  # the row of a node that may well lie on a mode that is not measured
-
-    @property
-    def is_done(self) -> bool:
-        return self.scout.stage == Stage.WATCHING and not len(self.wanted) and self.doubt is None
+    is_done: bool = False  # whether the search has run its course
 
 
 @dataclass(eq=False)
@@ -124,8 +119,9 @@ class Scouting:
             wanted = missing.points
         if self.atlas is None or self.scout.stage < Stage.MIRRORING:
             return Report(self.scout, self.atlas, wanted, np.empty(0, int), None)
-        view = self._view()
-        return Report(self.scout, self.atlas, wanted, np.flatnonzero(view.stray), self._doubt(view))
+        doubt = self._doubt(view := self._view())
+        is_done = self.is_charted and not len(wanted) and doubt is None
+        return Report(self.scout, self.atlas, wanted, np.flatnonzero(view.stray), doubt, is_done)
 
     @property
     def _dim(self) -> int:
@@ -156,21 +152,24 @@ class Scouting:
     def _is_symmetry(self, mirror: np.ndarray, nodes: np.ndarray) -> bool:
         """Whether the values are equal at the images of these nodes, which are tried in turn."""
         for node in nodes[:, None]:
-            here, there = self._values(np.vstack([node, _image(self.joint.specification, mirror, node)]))
+            here, there = self._values(np.vstack([node, image(self.joint.specification, mirror, node)]))
             if not self._are_equal(here, np.array(there)):
                 return False
         return True
 
-    def _with(self, generators: np.ndarray, mirror: np.ndarray, nodes: np.ndarray) -> np.ndarray | None:
-        """The generators and this map, if it is a symmetry that they can take in."""
-        latent = _in_latent(self.joint.specification, mirror)
+    def _with(self, generators: np.ndarray, mirror: np.ndarray, most: int) -> np.ndarray | None:
+        """The generators and this map, if it is a symmetry and their group has at most this many."""
+        nodes = self.scout.start
+        latent = in_latent(self.joint.specification, mirror)
         if latent is None:
-            self._values(_image(self.joint.specification, mirror, nodes[:1]))  # it may yet lead to a mode
+            self._values(image(self.joint.specification, mirror, nodes[:1]))  # it may yet lead to a mode
             return None
         if np.abs(replace(self.scout, generators=generators).symmetries - latent).max((1, 2)).min() < 1e-6:
             return generators
         more = np.vstack([generators, latent[None]])
-        return more if self._is_symmetry(mirror, nodes) and symmetry.generated(more) is not None else None
+        return (
+            more if symmetry.generated(more, most) is not None and self._is_symmetry(mirror, nodes) else None
+        )
 
     def _open(self) -> bool:
         joint, specification = self.joint, self.joint.specification
@@ -181,16 +180,18 @@ class Scouting:
         exact = not joint.data.noise.any() and np.ptp(
             self._values(self.scout.start) - specification.log_weight(self.scout.start)
         )
-        for family in _families(specification) if exact else []:
-            if misses < _FIRST_MISSES and _in_latent(specification, family[0]) is not None:
+        for family in families(specification) if exact else []:
+            if misses < _FIRST_MISSES and in_latent(specification, family[0]) is not None:
                 for mirror in family:
-                    if (more := self._with(generators, mirror, self.scout.start)) is None:
+                    if (more := self._with(generators, mirror, _FIRST_GROUP)) is None:
                         misses += 1
                         break
                     generators = more
         return self._note(generators=generators, stage=Stage.WAITING)
 
     def _wait(self) -> bool:
+        if self.atlas is not None and self.atlas.temperature == 1:
+            self._note(generators=worth_folding(self.scout.generators, self.atlas))
         return self.is_charted and self._aim_mirrors(None)
 
     def _aim_mirrors(self, island: int | None) -> bool:
@@ -202,9 +203,9 @@ class Scouting:
         high = rows[: max(view.joint.in_core[rows].sum(), 1)]
         start = self.joint.latent[[high[0], high[len(high) // 2]]]
         far, scored = view.joint.distinct[~view.at_home[view.joint.distinct]], []
-        usual = [each for family in _families(specification) for each in family]
+        usual = [each for family in families(specification) for each in family]
         for mirror in symmetry.distinct([*usual, *symmetry.Mirrors(specification.measure).others()]):
-            images = _image(specification, mirror, np.vstack([start[:1], self.joint.latent[far]]))
+            images = image(specification, mirror, np.vstack([start[:1], self.joint.latent[far]]))
             radius = atlas.locate(images).radius
             if radius[0] > view.home and (images[0] @ images[0] - start[0] @ start[0]) / 2 < _UNLIKELY:
                 expected = np.minimum(radius[1:], view.joint.places.radius[far]) ** 2 / 2
@@ -221,25 +222,30 @@ class Scouting:
         specification, start = self.joint.specification, self.scout.start
         # A symmetry that was found far from the mass may not hold in it.
         earlier = [symmetry.apply(each, start[:1]) for each in self.scout.generators]
-        images = [_image(specification, each, start[:1]) for each in self.scout.given]
+        images = [image(specification, each, start[:1]) for each in self.scout.given]
         here, *there = self._values(np.vstack([start[:1], *earlier, *images]))
         generators = self.scout.generators[self._are_equal(here, np.array(there[: len(earlier)]))]
         for mirror in self.scout.given:
-            if (more := self._with(generators, mirror, start)) is not None:
+            if (more := self._with(generators, mirror, symmetry.LARGEST_GROUP)) is not None:
                 generators = more
         return self._note(generators=generators, stage=Stage.WATCHING)
 
     # Climbs.
 
-    def _view(self) -> "_View":
+    def _view(self) -> View:
         assert self.atlas is not None
-        return _View(self.joint, replace(self.atlas, symmetries=self.scout.symmetries), self.scout)
+        return View(
+            self.joint,
+            replace(self.atlas, symmetries=self.scout.symmetries),
+            self.scout.trodden,
+            self.scout.asked[:, :-1],
+        )
 
     def _watch(self) -> bool:
         if not self.is_charted:
             return False
         scout, view = self.scout, self._view()
-        leads = view.leads(_LEAD if scout.in_vain < _patience(self._dim) else scout.shallowest / 2)
+        leads = view.leads(LEAD if scout.in_vain < _patience(self._dim) else scout.shallowest / 2)
         if len(leads) and len(view.atlas) < MOST_ISLANDS:
             places = view.joint.places
             normal = view.atlas.islands[places.island[leads[0]]]
@@ -325,77 +331,13 @@ class Scouting:
         self.is_charted = False  # until the GP has seen the new island
         return self._aim_mirrors(len(shares) - 1)
 
-    def _doubt(self, view: "_View") -> int | None:
+    def _doubt(self, view: View) -> int | None:
         """A high stray; a climb that leads away; or a very shallow node, if no such has come to nothing."""
         if view.stray.any():
             return int(view.stray.argmax())
-        suspect = _SUSPECT if not self.scout.in_vain else 0.0
+        suspect = SUSPECT if not self.scout.in_vain else 0.0
         if self.scout.stage == Stage.CLIMBING:
             row = max(self._rows, key=lambda each: view.joint.values[each])
             gain = view.shallowness[row] / view.shallowness[self._rows[0]]
             return row if gain < 0.5 or (gain <= 1 and view.shallowness[row] < suspect) else None
         return next(iter(view.leads(suspect).tolist()), None)
-
-
-class _View:
-    """Each node, as the atlas sees it."""
-
-    def __init__(self, joint: LogJoint, atlas: Atlas, scout: Scout) -> None:
-        self.atlas, self.joint = atlas, replace(joint, atlas=atlas)
-        places, values = self.joint.places, self.joint.values
-        self.home = _HOME + np.sqrt(joint.latent.shape[1])
-        self.at_home = places.radius < self.home
-        tops = np.full(len(atlas), -np.inf)
-        np.maximum.at(tops, places.island[self.at_home], values[self.at_home])
-        tops[tops == -np.inf] = self.joint.best
-        self.depth = np.maximum(tops[places.island] - values, 0.0)
-        self.shallowness = (self.depth + 1) / (places.radius**2 / 2 + 1)
-        trodden, asked = (
-            cdist(joint.latent, each).min(1, initial=np.inf) < 1e-9
-            for each in (scout.trodden, scout.asked[:, :-1])
-        )
-        self._open = ~self.at_home & ~trodden & joint.feasible
-        # High nodes that the GP did not choose would pull their island out of shape.
-        high, local = values > tops.max() - joint.core_depth, places.local()
-        gaps = cdist(local, local[high & (places.radius < CORE_RADIUS)]).min(1, initial=np.inf)
-        self.stray = self._open & high & ((asked & (self.shallowness < _SUSPECT)) | (gaps > CORE_RADIUS / 2))
-
-    def leads(self, shallower: float) -> np.ndarray:
-        """The rows to climb from, the most promising first."""
-        places, values = self.joint.places, self.joint.values
-        rows = np.flatnonzero(self.stray | (self._open & (self.shallowness < shallower)))
-        # A higher node nearby is a better start, or shows the way round a curved ridge.
-        gaps = np.where(
-            values > values[rows, None], cdist(places.local(np.inf)[rows], places.local(np.inf)), np.inf
-        )
-        gaps[:, (places.island != places.island[rows, None]).all(0)] = np.inf
-        rows = rows[self.stray[rows] | (gaps.min(1) > _ISOLATED * places.radius[rows])]
-        return rows[np.lexsort([self.depth[rows] / places.radius[rows], ~self.stray[rows]])]
-
-
-def _families(specification: JointSpecification) -> list[symmetry.Family]:
-    given = [list(np.array(family)) for family in specification.structure.relabellings]
-    return [*given, *symmetry.Mirrors(specification.measure).usual()]
-
-
-def _image(specification: JointSpecification, mirror: np.ndarray, latent: np.ndarray) -> np.ndarray:
-    """Of latent points, under a map in the user's units."""
-    low, high = np.array([axis.support for axis in specification.measure.axes]).T
-    return specification.to_latent(
-        np.clip(symmetry.apply(mirror, specification.to_physical(latent)), low, high)
-    )
-
-
-def _in_latent(specification: JointSpecification, mirror: np.ndarray) -> np.ndarray | None:
-    """The same map in latent coordinates, unless the priors bend it or it changes volumes."""
-    dim = len(mirror) - 1
-    probes = np.random.default_rng(0).standard_normal((2 * dim + 4, dim))
-    images = _image(specification, mirror, probes)
-    matrix = np.vstack(
-        [np.linalg.lstsq(np.c_[probes, np.ones(len(probes))], images)[0].T, np.eye(dim + 1)[-1]]
-    )
-    matrix = np.where(np.abs(matrix - np.round(matrix)) < 1e-6, np.round(matrix), matrix)
-    exact = np.abs(symmetry.apply(matrix, probes) - images).max() < 1e-5
-    # Under a prior that is not symmetric too, equal densities at two nodes would be chance.
-    keeps_prior = specification.joint or np.allclose((images**2).sum(1), (probes**2).sum(1), 1e-4)
-    return matrix if exact and keeps_prior else None

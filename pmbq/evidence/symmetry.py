@@ -10,7 +10,7 @@ import numpy as np
 
 from pmbq.inputs.measure import Measure
 
-_LARGEST_GROUP = 1024  # each of its maps is applied to every point of an importance sample
+LARGEST_GROUP = 1024  # each of its maps is applied to every point of an importance sample
 _MOST_COMBINED = 8  # parameters, beyond which the combinations of swaps and reflections are too many to rank
 _ALIKE = 0.3  # of their width: how far two priors' quartiles may differ, as a PyMC model's are only estimated
 
@@ -28,7 +28,7 @@ def _key(matrix: np.ndarray) -> bytes:
     return (np.round(matrix, 6) + 0.0).tobytes()
 
 
-def generated(generators: np.ndarray) -> np.ndarray | None:
+def generated(generators: np.ndarray, most: int = LARGEST_GROUP) -> np.ndarray | None:
     """All products of these maps, the identity first; or None if they are too many."""
     group = [np.eye(generators.shape[-1])]
     seen = {_key(group[0])}
@@ -37,7 +37,7 @@ def generated(generators: np.ndarray) -> np.ndarray | None:
             if _key(product) not in seen:
                 seen.add(_key(product))
                 group.append(product)
-        if len(group) > _LARGEST_GROUP:
+        if len(group) > most:
             return None
     return np.array(group)
 
