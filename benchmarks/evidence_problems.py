@@ -288,16 +288,16 @@ def mixture(means: list[float], count: int, *, ordered: bool = False) -> Problem
     return _by_climbing(name, log_likelihood, [stats.norm(0, 3)] * k + [stats.norm()] * (k - 1), model)
 
 
-def two_decays() -> Problem:
+def two_decays(name: str, truth: list[float], noise: float) -> Problem:
     """A sum of two exponentials, with log amplitudes and log rates. The terms can swap."""
     t = np.geomspace(0.05, 12, 24)
 
     def curve(x):
         return sum(np.exp(x[..., i, None] - np.exp(x[..., 2 + i, None]) * t) for i in range(2))
 
-    y = np.random.default_rng(4).normal(curve(np.array([0.5, 0.0, 0.9, -1.4])), 0.06)
+    y = np.random.default_rng(4).normal(curve(np.array(truth)), noise)
     priors = [stats.norm(0, 0.7)] * 2 + [stats.norm(0, 1.2)] * 2
-    return _by_climbing("two-decays-4", lambda x: _normal(y, curve(x), 0.06).sum(-1), priors)
+    return _by_climbing(name, lambda x: _normal(y, curve(x), noise).sum(-1), priors)
 
 
 def sensor() -> Problem:
@@ -433,6 +433,8 @@ SUITES = {
         mixture([-2, 2], 60, ordered=True),
         islands(2, [0.6, 0.4], 0.15, 0),
         islands(3, [0.5, 0.3, 0.2], 0.25, 0),
+        islands(4, [0.35, 0.65], 0.3, 1),
+        two_decays("two-decays-4", [0.5, 0.0, 0.9, -1.4], 0.06),
         wave(),
         unknown_noise(5),
         logistic(7),
@@ -445,8 +447,8 @@ SUITES = {
         two_modes([[-1.0, 0.8, 0.0], [1.0, -0.4, 0.9]], (0.45, 0.6), 0.4),
         sensor(),
         loadings(),
-        two_decays(),
-        islands(4, [0.35, 0.65], 0.3, 1),
+        two_decays("fast-and-slow-4", [0.1, 0.6, 1.3, -0.8], 0.05),
+        islands(5, [0.55, 0.45], 0.35, 2),
         mixture([-3.5, 0, 4], 90),
     ],
     "many-parameters": [

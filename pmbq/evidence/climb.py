@@ -7,7 +7,13 @@ import numpy as np
 from pmbq.fit.laplace import Normal
 
 _MOST_STEPS = 10
-_LEAST_GAIN = 0.5  # nats: a step that promises less is at the top
+_LEAST_PROMISE, _LEAST_GAIN = (
+    0.5,
+    2.0,
+)  # nats: at the top, the next step promises less, and the last gained less
+_FLATTEST = (
+    0.25  # of its greatest variance: the least that the peak's normal has, as so few steps tell little
+)
 _TRIALS = 4  # along one line
 _SHORTEST, _LONGEST = 0.1, 6.0  # times the last trial's length
 _CLOSE = 0.25  # a trial within this share of the best length will do
@@ -24,22 +30,23 @@ def climb(
     over `spacing` of its sds.
     """
     here, level, covariance = start, height(start[None])[0], np.eye(len(start))
-    slope = _slope(height, here, level, spacing, covariance)
+    slope, gain = _slope(height, here, level, spacing, covariance), np.inf
     for turn in range(_MOST_STEPS):
         direction = covariance @ slope
-        if turn and slope @ direction / 2 < _LEAST_GAIN:
+        if gain < _LEAST_GAIN and slope @ direction / 2 < _LEAST_PROMISE:
             break
         length, reached = _along(height, here, level, direction, slope @ direction)
         if not reached > level:
             break
-        here, level = here + length * direction, reached
+        here, level, gain = here + length * direction, reached, reached - level
         if give_up(here, level):
             return None
         if not turn:
             covariance *= length
         before, slope = slope, _slope(height, here, level, spacing, covariance)
         covariance = _updated(covariance, length * direction, before - slope)
-    return Normal(here, np.linalg.cholesky(covariance))
+    variances, directions = np.linalg.eigh(covariance)
+    return Normal(here, directions * np.sqrt(np.maximum(variances, _FLATTEST * variances.max())))
 
 
 def _slope(

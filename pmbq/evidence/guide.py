@@ -28,7 +28,8 @@ _ROUNDS, _FINAL_ROUNDS = 2, 8  # the most fits of the atlas after one evaluation
 # second, after this many nodes a parameter.
 _CHARTED, _ROUGHLY_CHARTED, _NODES_PER_AXIS = 0.3, 1.0, 18
 # A fit costs n³ and one more node changes it little, so it plans this share of the nodes so far.
-_PLANNED, _PLANNED_WHILE_WARM = 0.1, 0.06
+_PLANNED, _PLANNED_WHILE_MOVING = 0.1, 0.06
+_VAGUE = 0.1  # nats that one sd of the GP would add to log Z, above which the trend's terms are put to a test
 _SURPRISE = 1.0  # nats: a node this far above all earlier ones ends the plan
 
 
@@ -69,6 +70,7 @@ class Fit(NamedTuple):
 
     search: Search
     memory: Arrays  # with the atlas that it implies
+    settled: bool  # whether that is much like the one that it was made in
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +118,7 @@ class EvidenceGuide:
         nodes = np.vstack([errands, memory["plan"]])
         if len(nodes) < count:
             fit = self.fit or follow(joint, self.report, memory, rng)
-            share = _PLANNED if fit.search.temperature == 1 else _PLANNED_WHILE_WARM
+            share = _PLANNED if fit.settled and fit.search.temperature == 1 else _PLANNED_WHILE_MOVING
             size = max(
                 count - len(nodes),
                 min(int(share * len(joint.data)), len(joint.data) if left is None else left),
@@ -144,13 +146,13 @@ def scouted(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[
 def final_problem(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[JointProblem, Arrays]:
     """For a full fit, which may start from data that no guide has seen."""
     report, _ = scouted(joint, memory, rng)
-    memory = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS).memory
+    search, memory, _ = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS)
     # A search for other modes that has not begun must own up to its leads too.
     stage = np.maximum(memory["scout_stage"], Stage.WAITING)
     report, _ = scouted(
         joint, memory | {"scout_stage": stage, "charted": 1 * (memory["temperature"] == 1)}, rng
     )
-    return replace(localised(joint, report, remembered(memory, report)), doubt=report.doubt), memory
+    return replace(search.density.problem, doubt=report.doubt), memory
 
 
 def remembered(memory: Arrays, report: Report) -> Arrays:
@@ -173,11 +175,12 @@ def follow(
     """Fit the GP in the last atlas, and again in the one that it implies while that is far off."""
     for _ in range(rounds):
         problem = localised(joint, report, memory)
-        surrogate, learnt = _approximated(problem, memory, rng)
-        density = SurrogateDensity(problem, surrogate.take([0]), int(rng.integers(2**63)))
-        temperature = problem.atlas.temperature
-        search = Search(density, surrogate, *density.adapted(temperature, _QUICK.points, rng), temperature)
-        atlas = recharted(density, search.sample)
+        search, learnt = _fitted(problem, memory, rng)
+        if problem.selection is not None and search.sample.headroom > _VAGUE * search.temperature:
+            # Terms that fit the nodes may still run wild between them.
+            plain = _fitted(JointProblem.localise(problem.joint, None, reselect=False), memory, rng)
+            search, learnt = min((search, learnt), plain, key=lambda each: each[0].sample.headroom)
+        atlas = recharted(search.density, search.sample)
         settled = is_settled(problem.atlas, atlas)
         memory = (
             memory | learnt | atlas.to_arrays() | (problem.selection.to_arrays() if problem.selection else {})
@@ -185,8 +188,18 @@ def follow(
         if settled:
             break
     limit = _ROUGHLY_CHARTED if len(joint.data) > _NODES_PER_AXIS * joint.latent.shape[1] else _CHARTED
-    known = settled and temperature == 1 and search.mean_sd < limit and not problem.shortage
-    return Fit(search, memory | {"charted": np.array(int(known)), "fitted_at": np.array(len(joint.data))})
+    is_short = problem.shortage or problem.starved.any()
+    known = settled and search.temperature == 1 and search.mean_sd < limit and not is_short
+    return Fit(
+        search, memory | {"charted": np.array(int(known)), "fitted_at": np.array(len(joint.data))}, settled
+    )
+
+
+def _fitted(problem: JointProblem, memory: Arrays, rng: np.random.Generator) -> tuple[Search, Arrays]:
+    surrogate, learnt = _approximated(problem, memory, rng)
+    density = SurrogateDensity(problem, surrogate.take([0]), int(rng.integers(2**63)))
+    temperature = problem.atlas.temperature
+    return Search(density, surrogate, *density.adapted(temperature, _QUICK.points, rng), temperature), learnt
 
 
 def likeliest(problem: JointProblem, memory: Arrays) -> Member:

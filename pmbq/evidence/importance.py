@@ -29,6 +29,11 @@ class ImportanceSample(NamedTuple):
     def log_total(self, sds: float = 0.0) -> float:
         return float(special.logsumexp(self.log_mass(sds=sds)))
 
+    @property
+    def headroom(self) -> float:
+        """What log Z would gain if the GP were one sd higher everywhere."""
+        return self.log_total(sds=1.0) - self.log_total()
+
     def weights(self, temperature: float = 1.0, sds: float = 0.0) -> np.ndarray:
         return special.softmax(self.log_mass(temperature, sds))
 

@@ -23,7 +23,6 @@ _HASTE = 2.0  # nodes are drawn at a temperature this much lower, since few near
 _PEAK_GAP = 0.5  # a pending node this near already tests a peak
 _SEARCH_DRAWS, _SEARCH_RANK = 16, 4  # draws from the density, and the chosen one's rank by gap to nodes
 _PRIOR_DRAWS = 4  # of which the farthest from all nodes looks for another mode
-_LEAST_SHARE = 1e-3  # of the mass, for an island to be given the nodes that its trend needs
 
 # Measuring it.
 _ATOMS = 192  # that stand for the posterior in IVR
@@ -101,7 +100,7 @@ class Search:
             return peak
         weights = sample.weights(max(temperature / _HASTE, 1.0), sds=-1.0)
         if atlas.temperature == 1 and self.mean_sd < _UNSURE:
-            starved = density.problem.starved & (atlas.shares > _LEAST_SHARE) & (len(taken) % _IVR_EVERY > 0)
+            starved = density.problem.starved & (len(taken) % _IVR_EVERY > 0)
             weights = weights * starved[atlas.scores(sample.points)[0]]
         if weights.any():
             # So far from knowing the density, reducing variance would only probe its walls. Draw from it,

@@ -13,7 +13,7 @@ _SHORTLIST = 16  # the groups that are fitted in a turn, of those whose terms lo
 _LEFT_OVER = 0.3  # the share of the values that no term may take from the GP
 # Terms that leave more than this share of a quadratic's error, or this many of the values' tolerances, only
 # imitate the function. A GP does that better, and does not run wild beyond the nodes.
-_WORTHWHILE, _MOST_ERROR = 0.2, 1.5
+_WORTHWHILE, _MOST_ERROR = 0.2, 1.0
 _DEPENDENT = 1e-7  # of a term's size: what must be left of it, given the others, for it to count as new
 _EXACT = 0.1  # of the values' tolerances: a closer fit is no better
 

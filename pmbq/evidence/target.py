@@ -118,7 +118,7 @@ class LogEvidence:
 
 def _unexplored(density: SurrogateDensity, sample: ImportanceSample) -> dict[str, float]:
     """The sds that allow for mass which the first-order variance does not see."""
-    weights, raised, boundary = sample.weights(), sample.log_total(sds=1.0) - sample.log_total(), 0.0
+    weights, raised, boundary = sample.weights(), sample.headroom, 0.0
     if density.boundary is not None:
         inside = density.boundary.inside(sample.points)
         boundary = np.log(inside @ (weights / np.maximum(sample.feasible, 1e-9)) + _LEAST_INSIDE).std()
