@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from pmbq.evidence.atlas import Atlas, Places, around
 from pmbq.evidence.coordinates import KERNELS, JointSpecification
@@ -31,6 +32,7 @@ _FEWEST_VALUES, _VALUES_PER_AXIS = 8, 4  # finite ones, for an answer
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
 _REMAINDER = (Matern52(),)  # what they leave is too small to tell kernels apart by
+_HUDDLE = 0.3  # sds: nodes as close as a climb's differences tell no more of an island's shape than one
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
 _SOFT_DEPTH = 0.8  # core depths, over which the warp of the values halves the GP's share of an error
 
@@ -300,5 +302,7 @@ class JointProblem(Problem):
     def starved(self) -> np.ndarray:
         """Whether each of several islands has too few high nodes to tell its shape."""
         joint, dim = self.joint, self.joint.latent.shape[1]
-        counts = np.bincount(joint.places.island[joint.in_core], minlength=len(self.atlas))
+        high = joint.places.local()[joint.in_core]
+        apart = ~np.tril(cdist(high, high) < _HUDDLE, -1).any(1)
+        counts = np.bincount(joint.places.island[joint.in_core][apart], minlength=len(self.atlas))
         return (counts < quadratic_size(dim) + 2) & (len(self.atlas) > 1)
