@@ -33,6 +33,7 @@ _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
 _REMAINDER = (Matern52(),)  # what they leave is too small to tell kernels apart by
 _HUDDLE = 0.3  # sds: nodes as close as a climb's differences tell no more of an island's shape than one
+_REMAINDER_SCALE, _REMAINDER_FLOOR = 0.005, 3e-4  # nats: they take the place of the scale and the floor
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
 _SOFT_DEPTH = 0.8  # core depths, over which the warp of the values halves the GP's share of an error
 
@@ -170,7 +171,7 @@ def _is_well_posed(basis: np.ndarray, spare: int = 0) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class JointProblem(Problem):
-    """The GP's value is (warp(height) − warp(baseline)) / _SCALE, in tempered nats below the best value.
+    """The GP's value is (warp(height) − warp(baseline)) / scale, in tempered nats below the best value.
 
     The baseline is the log of the atlas's normals. So little is left for the GP where they fit, and it falls
     back on them far from the nodes.
@@ -221,18 +222,19 @@ class JointProblem(Problem):
             kept = ~walls | trend.is_within_range(local)
             rows, local, values, sds = rows[kept], local[kept], values[kept], sds[kept]
 
+        scale, floor = (_SCALE, _NOISE_FLOOR) if selection is None else (_REMAINDER_SCALE, _REMAINDER_FLOOR)
         observations = algebra.Observations(
             np.ascontiguousarray(local.T),
             np.ones(dim),
-            values / _SCALE,
-            (sds**2 + _NOISE_FLOOR**2) / _SCALE**2,
+            values / scale,
+            (sds**2 + floor**2) / scale**2,
             trend.basis(local.T),
             trend.precision(dim),
             np.zeros(len(rows)),
             0.0,
         )
         specification = joint.specification.local(trend, KERNELS if selection is None else _REMAINDER)
-        return cls(specification, observations, rows, 0.0, _SCALE, False, False, joint, atlas, selection)
+        return cls(specification, observations, rows, 0.0, scale, False, False, joint, atlas, selection)
 
     @property
     def has_breaks(self) -> bool:
