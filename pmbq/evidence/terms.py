@@ -14,6 +14,7 @@ import numpy as np
 # A hub's functions, as in `Terms._parts`: 1; the factors x, x², τ, 1/τ, τ² and 1/τ²; and the rest.
 _FACTORS, _ALONE, _BENDS = range(1, 7), range(1, 11), range(11, 22)
 _SQUARES = ((1, 2), (3, 5))  # a factor, and its square
+_POWERS = (7, 8)  # x³ and x⁴
 _KNOTS, _ROUNDNESS = np.linspace(-1.8, 1.8, len(_BENDS)), 0.4  # of the bends, in sds of the nodes
 _LARGEST_LOG = 20.0
 
@@ -71,6 +72,8 @@ def catalogue(dim: int) -> Catalogue:
         shapes.append(lines + [(a, b) for a in others for b in others if a <= b])
         groups += [(hub, _times(hub, factor, shape)) for factor in _FACTORS for shape in shapes]
         groups.append((-1, _times(0, 0, [(min(a, hub + 1), max(a, hub + 1)) for a in others])))
+        # The square of child − hub², as on a curved ridge.
+        groups.append((-1, _times(hub, 2, lines) + [(hub, power, 0, 0) for power in _POWERS]))
         # The square of parent + τ × child, as in a hierarchy that is not centred.
         for once, twice in _SQUARES:
             groups += [
