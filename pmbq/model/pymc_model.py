@@ -128,8 +128,8 @@ def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") ->
     surfaces = member.cut.draws(normal, count := len(member.cut.surfaces(len(normal))))
     chosen = pt.floor(count * pm.Uniform(prefix + "cut_surface")).astype(int).clip(0, count - 1)
     draw = draw | {name: pt.as_tensor(each)[chosen] for name, each in surfaces.items()}
-    whole = rules.integrate(kernel.correlation, data, cuts.uncut(draw), link, rule)
-    return cuts.integrate(kernel.correlation, data, draw, link, whole, region_above(problem, surfaces))[:2]
+    below = rules.integrate(kernel.correlation, data, cuts.uncut(draw), link, rule)
+    return cuts.integrate(kernel.correlation, data, draw, link, below, region_above(problem, surfaces))[:2]
 
 
 def _sum_over_atoms(problem: Problem, atoms: Atoms, process: tuple) -> tuple[Tensor, Tensor]:
