@@ -83,6 +83,21 @@ def test_a_product_of_powers_is_exact():
     assert high - low < 1e-6 * truth
 
 
+def test_a_plane_is_followed_far_into_a_tail():
+    x = np.linspace(-2, 2, 10)
+    result = pmbq.from_data(x, np.exp(6 * x), stats.norm(), **QUIET)
+    assert result.mean == pytest.approx(np.exp(18), rel=0.05)
+    assert "logarithm of the integrand was linear" in result.methods()
+
+
+def test_a_question_allows_for_the_way_across_a_kink():
+    X = stats.qmc.Sobol(2, rng=1).random(32)
+    y = np.sin(X[:, 0]) + X[:, 1] ** 2 + 3 * np.maximum(X.sum(1) - 1.2, 0)
+    result, truth = pmbq.from_data(X, y, [(0, 1)] * 2, **QUIET), 1 - np.cos(1) + 1 / 3 + 0.8**3 / 2
+    for low, high in (result.interval(), result.under({"x0": (0, 1)}).interval()):
+        assert low < truth < high
+
+
 def test_a_factorial_design_is_not_taken_for_a_plane():
     corners = np.array(np.meshgrid(*[[0.0, 1.0]] * 4)).reshape(4, -1).T
     result = pmbq.from_data(corners, corners.sum(1), [(0, 1)] * 4, **QUIET)

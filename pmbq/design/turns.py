@@ -86,12 +86,12 @@ class TurnGuide:
             share = len(range(rank, count, len(turns)))
             guide, own = self.guides[place], own_memory(memory, place)
             # The plan is of the nodes to come, so it is the same for all.
-            own |= {name: memory[name] for name in memory.keys() & {"plan"}}
+            own |= {name: memory[name] for name in memory.keys() & {"plan", "plan_span"}}
             own["untested_tolerance"] = np.nan_to_num(waiting[place], posinf=0.0)
             earlier = len(Probes.recalled(own, measure.dim).nodes)
             points, own = guide.choose(own, avoided, share, left, rng)
             probes = Probes.recalled(own, measure.dim)
-            memory = memory | {name: own[name] for name in own.keys() & {"plan"}}
+            memory = memory | {name: own[name] for name in own.keys() & {"plan", "plan_span"}}
             memory = self._probed(memory, Probes(probes.nodes[earlier:], probes.records[earlier:]), rng)
             chosen.append(points)
             avoided, left = np.vstack([avoided, measure.to_physical(points)]), left and left - share

@@ -32,7 +32,7 @@ _NOISE_FLOOR = 0.15
 # A variance is a difference of two numbers near the prior variance, and is known no better than they are.
 _ROUNDING = 8 * np.finfo(float).eps
 # A trend can fit g to the last digit, but the rules and the tables of quantiles have this error.
-_RULES_ERROR = 2e-8
+RULES_ERROR = 2e-8
 
 
 class Observations(NamedTuple):
@@ -166,7 +166,7 @@ def integral_variance(data: Observations, draw: Draw, prior: Tensor, explained: 
     # independent patches.
     patches = levels.finest_count(draw, data.basis, data.values.shape[0])
     unresolved = _variance(prior, explained) + draw["nugget"] ** 2 / patches
-    return draw["amplitude"] ** 2 * unresolved + _RULES_ERROR**2 * (draw["slope"] > 0)
+    return draw["amplitude"] ** 2 * unresolved + RULES_ERROR**2 * (draw["slope"] > 0)
 
 
 @traced

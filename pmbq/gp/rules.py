@@ -50,10 +50,20 @@ class Rule(NamedTuple):
 
     @classmethod
     def for_nodes(
-        cls, nodes: np.ndarray, normal: np.ndarray, trend: Constant, discrete: Arrays, *, linear: bool
+        cls,
+        nodes: np.ndarray,
+        normal: np.ndarray,
+        trend: Constant,
+        discrete: Arrays,
+        *,
+        linear: bool,
+        far: bool = False,
     ) -> "Rule":
+        """With `far`, as for a plane, g can be trusted well beyond the nodes."""
         dim, count = nodes.shape
-        reach = np.maximum(np.array([-nodes.min(1), nodes.max(1)]) + _BEYOND_NODES, _TAIL).clip(max=2 * _TAIL)
+        reach = np.maximum(np.array([-nodes.min(1), nodes.max(1)]) + _BEYOND_NODES, _TAIL).clip(
+            2 * _TAIL * far, 2 * _TAIL
+        )
         ends = np.where(normal, reach * [[-1], [1]], [[0.0], [1.0]])
         panels = np.clip(round(_PANELS_PER_NODE * count), _FEWEST_PANELS, _MOST_PANELS[dim > 1])
         atoms = 1 if linear else _ATOMS * (1 + (2 * count > _ATOMS))

@@ -270,7 +270,9 @@ class Problem:
             nodes, values, cells, sds = map(
                 snap, (data.nodes, data.values, data.cells, np.sqrt(data.noise_variance))
             )
-            return data._replace(nodes=nodes, values=values, cells=cells, noise_variance=sds**2)
+            return data._replace(
+                nodes=nodes, values=values, cells=cells, noise_variance=sds**2, basis=snap(data.basis)
+            )
 
         return self._with(change)
 

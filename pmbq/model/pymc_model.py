@@ -121,7 +121,7 @@ def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") ->
         return _sum_over_atoms(whole, measure.atoms, (kernel.correlation, data, draw, problem.link(draw)))
     trend, link = problem.specification.trend, problem.link(draw)
     rule = rules.Rule.for_nodes(
-        data.nodes, normal, trend, measure.discrete_rules, linear=member.warp == "none"
+        data.nodes, normal, trend, measure.discrete_rules, linear=member.warp == "none", far=member.sloped
     )
     if not member.cut:
         return rules.integrate(kernel.correlation, data, draw, link, rule)[:2]

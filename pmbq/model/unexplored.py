@@ -1,4 +1,4 @@
-"""A break beyond the outermost nodes, where no data can refute it.
+"""A break along an axis beyond the outermost nodes, where no data can refute it.
 
 A break among the nodes is a member of the model. One beyond them leaves the likelihood as it is, so it keeps
 its prior: past a place drawn from the measure, f departs from the GP by a normal step.

@@ -145,6 +145,15 @@ def _weighted(weights: dict[str, float]) -> str:
 
 def _model(posterior: Posterior, subject: str) -> list[str]:
     problem, names = posterior.problem, posterior.problem.specification.kernel_names
+    if posterior.chance(lambda member: member.sloped):
+        linear = "logarithm of the " * any(
+            each.warp == "log" for each, weight in posterior.weights.items() if weight > 0.5
+        )
+        return [
+            f"The {linear}{subject} was linear in the standardised inputs to seven digits. It was modelled "
+            "as that plane and a Gaussian process, and a jump beyond the nodes had the prior probability "
+            f"{sum(BREAK_CHANCE.values()):.1f}."
+        ]
     sentences = [f"The {subject} was modelled as a Gaussian process with {_kernel(names[0])}."]
     if len(names) > 1:
         sentences = [

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from pmbq.gp.algebra import RULES_ERROR
 from pmbq.gp.functionals import WeightedSums
 from pmbq.gp.sharing import across_cores
 from pmbq.gp.weighted import resample
@@ -154,14 +155,18 @@ class ByPaths:
         def under(job: tuple[int, np.random.Generator]) -> tuple[np.ndarray, np.ndarray]:
             row, rng = job
             sample = self._sample(proposal, size, rng)
-            f = Paths(surrogate.take([row])).in_pairs(sample.points, anchors, pairs, rng)
+            paths, central = Paths(surrogate.take([row])), reference.central(sample.points)
+            f = paths.in_pairs(sample.points, anchors, pairs, rng)
+            if surrogate.cut[row]:  # as in the integral, the way across is unknown where draws disagree
+                scores = np.outer([1, -1], rng.standard_normal(pairs)).reshape(-1, 1)
+                f += scores * np.abs(paths.central(sample.points) - central)
             values = statistic(f, sample)
             added, broken = np.zeros(values.shape), surrogate.unexplored.is_broken(places[row])
             if broken.any():
                 signs = rng.choice([-1.0, 1.0], broken.sum())
                 stepped = with_breaks(surrogate, f[broken], sample.points, places[row, broken], signs)
                 added[broken] = statistic(stepped, sample) - values[broken]
-            return values - statistic(reference.central(sample.points), sample), added
+            return values - statistic(central, sample), added
 
         jobs = list(enumerate(rng.spawn(len(surrogate))))
         changes, breaks = zip(*across_cores(under, jobs, entries=len(anchors) * _POINTS), strict=True)
@@ -211,6 +216,8 @@ class ByPaths:
         # An answer of exactly 0 still needs an sd, in the units that it has.
         size = np.abs(means).max() or self.leverage(surrogate) * surrogate.problem.scale
         floor = max(_ROUNDING * size, self.question.resolution, _TINY)
+        if surrogate.draws["slope"].any():
+            floor = max(floor, RULES_ERROR * self.leverage(surrogate) * surrogate.problem.scale)
         if self.population.atoms is not None:
             # A probability over atoms moves in steps. The interval must not end just short of a likely one.
             away = np.abs(values - np.quantile(values, 0.5, method="lower"))

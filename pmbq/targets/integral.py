@@ -61,7 +61,9 @@ def _by_rule[T](surrogate: Surrogate, keep: Callable[[rules.Linearised], T]) -> 
     data, discrete = surrogate.problem.observations, surrogate.problem.specification.measure.discrete_rules
     trend, region = surrogate.problem.specification.trend, surrogate.above_cuts
     rule = {
-        linear: rules.Rule.for_nodes(data.nodes, data.normal > 0, trend, discrete, linear=linear)
+        linear: rules.Rule.for_nodes(
+            data.nodes, data.normal > 0, trend, discrete, linear=linear, far=surrogate.draws["slope"].any()
+        )
         for linear in (False, True)
     }
 
