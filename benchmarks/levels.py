@@ -68,6 +68,7 @@ def _integrate(solver: solvers.Solver, case: str, seed: int, budget: int) -> pmb
 
 def measure(run: dict) -> dict:
     name, case = run["name"].split("/")
+    moments(name)  # before the clock starts
     start = time.process_time()
     result = _integrate(SOLVERS[name], case, run["seed"], run["budget"])
     row = pmbq_row(result) | {"seconds": time.process_time() - start, "fine": run["budget"], "used": False}
@@ -95,8 +96,9 @@ def multilevel_monte_carlo(solver: solvers.Solver, budget: int) -> dict:
 
 
 def _summary(runs: pd.DataFrame) -> pd.Series:
-    means = runs[["fine", "evaluations", "used", "warned", "seconds"]].mean()
-    return pd.concat([scores.scores(runs).drop(["cover 50%", "cover 80%"]), means])
+    means = runs[["fine", "evaluations", "used", "warned"]].mean()
+    seconds = pd.Series({"median CPU s": runs.seconds.median(), "most CPU s": runs.seconds.max()})
+    return pd.concat([scores.scores(runs).drop(["cover 50%", "cover 80%"]), means, seconds])
 
 
 def report(runs: pd.DataFrame, budget: int) -> None:

@@ -113,11 +113,12 @@ def from_data(
     those of `Quadrature`.
     """
     (model, sds), measure = split_noise(noise), as_measure(measure)
+    inputs = X
     if level is not None:
-        X, level = read_level(X, level)
-        cost = Levels.among(level) if cost is None else cost
+        inputs, numbers = read_level(X, level)
+        cost = Levels.among(numbers) if cost is None else cost
     quadrature = Quadrature(
-        cover := covering(measure, X, y, sds),
+        cover := covering(measure, inputs, y, sds),
         kernel=kernel,
         mean=mean,
         noise=model,

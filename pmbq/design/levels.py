@@ -18,6 +18,7 @@ from pmbq.design.region import candidates, search_bounds
 from pmbq.design.search import best_node
 from pmbq.design.sequence import initial_size, is_new, room, space_filling
 from pmbq.gp.draws import Arrays, grouped, ungrouped
+from pmbq.gp.levels import MOST_COARSE
 from pmbq.inputs.levels import Levels, at_level, levels_of
 from pmbq.inputs.measure import Measure
 from pmbq.inputs.tables import MAX_NODES
@@ -220,13 +221,12 @@ class LevelledGuide:
         surrogate, finest = self.guide.steering.surrogate(_DRAWS, rng), batch.levels.finest
         tolerance = float(memory.get("untested_tolerance", 0.0)) * (not batch.plans)
         if tolerance and surrogate.problem.specification.flexible:
-            level = (
-                finest
-                if self._vouches(surrogate, self._coarse[0], memory, tolerance, rng)
-                else self._coarse[0]
-            )
+            # The finest level's probes are only drawn from the measure, as if no tolerance wanted more.
+            level, wanted = finest, math.inf
+            if self._probes(finest, memory).were_foreseen(surrogate, tolerance):
+                level, wanted = self._coarse[0], tolerance
             while batch.is_short and batch.affords(level):
-                memory = self._probe(batch, surrogate, level, memory, tolerance, rng)
+                memory = self._probe(batch, surrogate, level, memory, wanted, rng)
             if not batch.is_short:
                 return memory
         asked = self.guide.target.linearised(surrogate, rng)
@@ -296,15 +296,10 @@ class LevelledGuide:
             grouped("coarse", probes.to_arrays()) if level in self._coarse else probes.to_arrays()
         )
 
-    def _vouches(
-        self, surrogate: Surrogate, level: int, memory: Arrays, tolerance: float, rng: np.random.Generator
-    ) -> bool:
-        return self._probes(level, memory).vouch(surrogate.thinned(_TEST_DRAWS), tolerance, rng)
-
     def vouches(self, memory: Arrays, tolerance: float, rng: np.random.Generator) -> bool:
         """The cheapest level tests f's shape, and the finest how the levels differ."""
         if not (self._coarse and self.guide.steering.problem.specification.flexible):
             return self.guide.vouches(memory, tolerance, rng)
         surrogate = self.guide.steering.surrogate(_TEST_DRAWS, rng)
-        shape_holds = self._vouches(surrogate, self._coarse[0], memory, tolerance, rng)
-        return shape_holds and self.guide.vouches(memory, tolerance, rng)
+        difference_holds = self._probes(MOST_COARSE, memory).were_foreseen(surrogate, tolerance)
+        return difference_holds and self._probes(self._coarse[0], memory).vouch(surrogate, tolerance, rng)

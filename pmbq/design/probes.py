@@ -142,12 +142,14 @@ class Probes:
 
     def vouch(self, surrogate: Surrogate, tolerance: float, rng: np.random.Generator) -> bool:
         """Whether the latest probes were predicted well, and this tolerance on f's mean wants no more."""
+        held = self.were_foreseen(surrogate, tolerance)
+        return held and self._wanted(surrogate, surrogate.nodes, tolerance, rng) is None
+
+    def were_foreseen(self, surrogate: Surrogate, tolerance: float) -> bool:
         problem, gaps = surrogate.problem, cdist(self.nodes, surrogate.nodes, "chebyshev")
         told = gaps.min(1) < _SAME
         mean, sd, mass, kind = self.records[told].T
         values = problem.shift + problem.scale * problem.observations.values[gaps.argmin(1)[told]]
         error = np.abs(values - mean)
         foreseen = (error <= _SURPRISING * sd) | (error * mass <= _CELL_SHARE * tolerance)
-        if (kind == _Kind.DRAWN).sum() < _FEWEST_DRAWN or not foreseen[-_RECENT:].all():
-            return False
-        return self._wanted(surrogate, surrogate.nodes, tolerance, rng) is None
+        return bool((kind == _Kind.DRAWN).sum() >= _FEWEST_DRAWN and foreseen[-_RECENT:].all())

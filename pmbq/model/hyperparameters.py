@@ -4,7 +4,7 @@ Default priors are in standard units, so none depends on the units of x or f.
 """
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -318,14 +318,22 @@ OF_LEVELS = (
         value=lambda axes, raw: pt.sigmoid(raw),
     ),
 )
+# A solver's error is often rougher than f, and the few values at the finest level cannot show it. Their
+# nugget stands for that part, so it is far likelier than without levels.
+_FINEST_NUGGET = (Variable("nugget", partial(pm.LogNormal, mu=-6.5, sigma=2.5)),)
+_WITH_LEVELS = (
+    *(replace(each, variables=_FINEST_NUGGET) if each.name == "nugget" else each for each in HYPERPARAMETERS),
+    *OF_LEVELS,
+)
 
 
 def hyperparameters_of(problem: Problem) -> tuple[Hyperparameter, ...]:
-    return HYPERPARAMETERS + OF_LEVELS * bool(problem.specification.coarse_levels)
+    return _WITH_LEVELS if problem.specification.coarse_levels else HYPERPARAMETERS
 
 
 def named(names: Container[str]) -> tuple[Hyperparameter, ...]:
-    return tuple(each for each in HYPERPARAMETERS + OF_LEVELS if each.name in names)
+    listed = _WITH_LEVELS if OF_LEVELS[0].name in names else HYPERPARAMETERS
+    return tuple(each for each in listed if each.name in names)
 
 
 def complete(saved: Arrays) -> Draws:
