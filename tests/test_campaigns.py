@@ -41,7 +41,8 @@ def test_a_batch_is_as_useful_as_nodes_chosen_one_by_one():
     together, in_turn = started(), started()
     batch = together.ask(4)
     together.tell(batch, batch.sum(1))
-    in_turn.run(np.sum, 10)
+    for _ in range(4):
+        in_turn.tell(node := in_turn.ask(1), node.sum(1))
     assert pdist(batch).min() > 0.1
     assert together.result().sd < 1.1 * in_turn.result().sd
 
@@ -322,7 +323,7 @@ def test_ctrl_c_waits_for_no_job_and_loses_no_value(tmp_path):
     def f(x):
         calls.append(x)
         if len(calls) == 3:
-            time.sleep(0.2)
+            time.sleep(2)  # until the last save is over: Python drops a signal that lands in a finaliser
             os.kill(os.getpid(), signal.SIGINT)
             release.wait(60)
         return x

@@ -90,6 +90,7 @@ def test_only_a_late_and_large_leap_warns(earlier, warns):
 def test_residuals_under_all_default_hyperparameters_agree_with_deleting_the_node():
     posterior = shown.example()._posterior
     whole = posterior.surrogate.thinned(4)
+    whole.draws["nugget"] += 1e-4  # or the jitter would count, which changes with the number of nodes
     residual, sd, values = whole.leave_one_out()
     for row in (0, 11, 22):
         rest = replace(whole, problem=whole.problem.take(np.arange(23) != row))

@@ -1,5 +1,7 @@
 """Where a break would explain the data best: a scan of the gaps between nodes, with all else held."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pmbq.fit.members import MemberFit
@@ -14,6 +16,7 @@ _SUSPECTS = 2  # nodes that the others predict worst; the gaps beside them are a
 _JUMP, _FOCUS, _SMOOTHER = 2.0, 0.15, 1.5  # a trial break's size, and the lengthscales' growth beside it
 # Nats. Fitting the other hyperparameters anew can gain this much more than the scan did.
 _PROMISING = -4.0
+_STRIKING = 3.0  # nats that the scan itself gains
 _RIVAL, _MOST_RIVALS = 2.0, 2  # nats, and how many: gaps that are about as good as the best for a jump
 
 
@@ -28,13 +31,26 @@ def likeliest_breaks(problem: Problem, base: MemberFit) -> list[Break]:
     baseline, found = log_likelihood(problem, draw)[0], []
     for kind in ("jump", "kink"):
         breaks = [Break(kind, axis, *ends[kind == "kink"]) for axis, *ends in gaps]
-        gains = log_likelihood(problem, _with_each(draw, breaks)) - baseline
-        gains += [log_prior(problem, base.member._replace(breaks=(each,))) for each in breaks]
+        fits = log_likelihood(problem, _with_each(draw, breaks)) - baseline
+        gains = fits + [log_prior(problem, base.member._replace(breaks=(each,))) for each in breaks]
         order = np.argsort(-gains)[: _MOST_RIVALS if kind == "jump" else 1]
         # A rough kernel may be a kink's doing, which shows only once the kernel is a smoother one.
         least = -np.inf if kind == "kink" and base.member.kernel > 1 else _PROMISING
         found += [breaks[row] for row in order if gains[row] > max(least, gains.max() - _RIVAL)]
+        # Close nodes on either side of a jump make its prior small, but a fit can gain far more than that.
+        if kind == "jump" and fits.max() > _STRIKING and breaks[fits.argmax()] not in found:
+            found.append(breaks[fits.argmax()])
     return found
+
+
+def within(problem: Problem, earlier: Break) -> list[Break]:
+    """Where a break may now lie. New nodes may have split the gap that a jump was in."""
+    places = np.unique(problem.observations.nodes[earlier.axis])
+    inside = places[(earlier.low < places) & (places < earlier.high) & (earlier.kind == "jump")]
+    return [
+        earlier._replace(low=low, high=high)
+        for low, high in pairwise([earlier.low, *inside.tolist(), earlier.high])
+    ]
 
 
 def _gaps(surrogate: Surrogate, taken: list[int]) -> list[tuple]:

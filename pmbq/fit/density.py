@@ -226,7 +226,8 @@ class Density:
         pieces = np.split(positions @ self._spread.T, self._edges[1:-1], axis=1)
         values = self._template.model.value_vars
         batches = [piece if value.ndim else piece[:, 0] for piece, value in zip(pieces, values, strict=True)]
-        outputs = self._template.hyperparameters(*batches, *self._arguments)
+        with pytensor_flags():  # its lock: an interpreted function has one set of storage for all threads
+            outputs = self._template.hyperparameters(*batches, *self._arguments)
         shapes = [(len(positions), *np.shape(each)) for each in self._inputs.fixed.values()]
         columns = (np.broadcast_to(*each).copy() for each in zip(outputs, shapes, strict=True))
         draws = Draws(

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pmbq.fit.breaks import likeliest_breaks
+from pmbq.fit.breaks import likeliest_breaks, within
 from pmbq.fit.cuts import is_suspect, likeliest_cut, refined_cut
+from pmbq.fit.density import Density
 from pmbq.fit.members import MemberFit, approximate, member_weights
 from pmbq.gp.kernels import Matern52
 from pmbq.model.cuts import Cut, allows_cuts
@@ -107,13 +108,19 @@ class _Search:
             cut = refined_cut(self._problem, base)
 
     def recall(self, member: Member) -> None:
-        """Try the last search's breaks again. A scan can miss a kink that the nodes have closed in on."""
-        places = self._problem.observations.nodes
-        if any(
-            kind == "jump" and ((low < places[axis]) & (places[axis] < high)).any()
-            for kind, axis, low, high in member.breaks
-        ):
-            return
+        """Try the last search's breaks again. A scan can miss one that the nodes have closed in on."""
+        mode = self._known[member]
+
+        def height(each: Member) -> float:
+            density = Density(self._problem, each)
+            return density.log_density(density.narrowed(mode)[None])[0]
+
+        for index, earlier in enumerate(member.breaks):
+            before, after = member.breaks[:index], member.breaks[index + 1 :]
+            options = [
+                member._replace(breaks=(*before, each, *after)) for each in within(self._problem, earlier)
+            ]
+            member = max(options, key=height)
         self.add([member])
         if self.best(member) is self.best():
             self.climb(member)
