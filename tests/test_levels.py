@@ -16,6 +16,7 @@ from scipy import integrate, stats
 
 import pmbq
 
+pytestmark = pytest.mark.slow  # levels compile a model of their own
 QUIET = {"random_seed": 0, "progressbar": False}
 QUICK = QUIET | {"kernel": pmbq.Matern52(0.6)}
 COST = [0.05, 1]
@@ -216,7 +217,6 @@ def test_only_values_at_one_level_can_contradict_each_other():
     assert run.y.tolist() == [1.0, 2.0]
 
 
-@pytest.mark.slow
 def test_the_fit_finds_that_forresters_levels_differ_by_a_line():
     x, level = np.append(np.linspace(0, 1, 21), np.linspace(0.03, 0.97, 7)), np.repeat([0, 1], [21, 7])
     f = (6 * x - 2) ** 2 * np.sin(12 * x - 4)
@@ -238,7 +238,6 @@ def _to_a_tolerance():
     return pmbq.integrate(levels, [(0, 1), (0, 5)], 30, cost=[0.025, 0.1, 1], rtol=2e-3, **QUIET)
 
 
-@pytest.mark.slow
 def test_a_tolerance_stops_three_levels_of_an_ode_solver():
     result = _to_a_tolerance()
     assert result.stop_reason == "tolerance" and result.levels.used.all()
@@ -246,14 +245,12 @@ def test_a_tolerance_stops_three_levels_of_an_ode_solver():
     assert result.mean == pytest.approx(truth, rel=2e-3)
 
 
-@pytest.mark.slow
 @pytest.mark.xfail(reason="it has gone on for 8 fine evaluations' cost after its first narrow interval")
 def test_a_run_stops_soon_after_its_interval_is_first_narrow_enough():
     result = _to_a_tolerance()
     assert result.cost - result.history.query("upper - lower < 4e-3 * abs(mean)").cost.iloc[0] < 4
 
 
-@pytest.mark.slow
 def test_levels_serve_a_sum_over_draws_or_over_a_few_values():
     draws = np.random.default_rng(0).random(300)
     levels = [lambda x: coarse(x), lambda x: fine(x)]
@@ -269,13 +266,11 @@ def test_levels_serve_a_sum_over_draws_or_over_a_few_values():
     assert result.mean == pytest.approx(fine(np.arange(7) / 8).mean(), abs=1e-12)
 
 
-@pytest.mark.slow
 def test_a_target_is_served_by_both_levels():
     result = pmbq.integrate([coarse, fine], (0, 1), 8, cost=COST, target=pmbq.Probability(above=0.8), **QUICK)
     assert holds(result, (math.pi - 2 * math.asin(0.8)) / 7) and result.sd < 2e-3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("budget", [1, 2.5])
 def test_a_budget_below_the_first_design_still_gives_an_answer(budget):
     with warnings.catch_warnings(action="ignore", category=pmbq.QuadratureWarning):
@@ -283,7 +278,6 @@ def test_a_budget_below_the_first_design_still_gives_an_answer(budget):
     assert result.cost <= budget and holds(result, TRUTH)
 
 
-@pytest.mark.slow
 def test_the_pymc_model_has_the_sampled_posterior():
     result = example()[0]
     options = {"chains": 1, "tune": 300, "draws": 400, "random_seed": 0, "progressbar": False}

@@ -234,13 +234,13 @@ HYPERPARAMETERS = (
     ),
     Hyperparameter(
         "break_width",
-        "the log of a kink's width beyond 1% of its range of places, T(2.2 × {}) − 5",
+        "the log of a kink's width beyond 1/1500 of its range of places, T(2.2 × {}) − 5",
         _normal("break_width_raw", by_axis=True),
         is_free=_broken("kink"),
         neutral=1.0,
         # One far narrower than the gaps around it could sit on a node, and so explain any value there.
         value=lambda axes, raw: (
-            (1 + 3 * axes.normal) * pt.exp(-5 + _long_tailed(raw, 2.2)) + (axes.high - axes.low) / 100
+            (1 + 3 * axes.normal) * pt.exp(-5 + _long_tailed(raw, 2.2)) + (axes.high - axes.low) / 1500
         ),
     ),
     Hyperparameter(
