@@ -102,6 +102,7 @@ def _surrogate(problem, *draws, warp="none"):
     return Surrogate(problem, Draws(complete(columns | fixed)))
 
 
+@pytest.mark.slow
 def test_the_likelihood_is_that_of_the_chain_of_levels():
     surrogate = _surrogate(problem := _problem(), DRAW, OTHER)
     found = problem.log_likelihood(surrogate.draws, surrogate.summarise())
@@ -163,6 +164,7 @@ def test_the_next_level_and_node_take_most_variance_for_their_cost():
     assert chosen == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_the_density_has_the_gradient_of_its_values():
     density = Density(_problem(0 * NOISE), Member(MATERN52, "curved", stretched=True))
     at = np.median(density.prior_draws, axis=0) + 0.2 * RNG.standard_normal(density.dim)
