@@ -52,9 +52,10 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
         free[each.name] = np.full(shape, stated is None and each.is_free(problem, member), float)
         if not (stated is None or isinstance(stated, np.ndarray)):
             given[each.name] = stated
-    window = np.zeros((2, len(data.normal)))
+    window = np.zeros((3, len(data.normal)))
     for _, axis, *ends in member.breaks:
-        window[:, axis] = ends
+        places = np.unique(np.clip([*ends, *data.nodes[axis]], *ends))
+        window[:, axis] = *ends, np.diff(places).min()
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
     if member.cut:
         fixed |= {name: each[0] for name, each in member.cut.draws(data.normal > 0, 1).items()}
