@@ -54,7 +54,7 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
             given[each.name] = stated
     window = np.zeros((3, len(data.normal)))
     for _, axis, *ends in member.breaks:
-        places = np.unique(np.clip([*ends, *data.nodes[axis]], *ends))
+        places = np.unique(np.append(ends, data.nodes[axis]).clip(ends[0], ends[1]))
         window[:, axis] = *ends, np.diff(places).min()
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
     if member.cut:

@@ -62,7 +62,12 @@ def _by_rule[T](surrogate: Surrogate, keep: Callable[[rules.Linearised], T]) -> 
     trend, region = surrogate.problem.specification.trend, surrogate.above_cuts
     rule = {
         linear: rules.Rule.for_nodes(
-            data.nodes, data.normal > 0, trend, discrete, linear=linear, far=surrogate.draws["slope"].any()
+            data.nodes,
+            data.normal > 0,
+            trend,
+            discrete,
+            linear=linear,
+            far=bool(surrogate.draws["slope"].any()),
         )
         for linear in (False, True)
     }
