@@ -39,6 +39,7 @@ def refit(prior_power=1.0, likelihood_power=1.0):
     return special.softmax(prior_power * LOG_PRIOR + likelihood_power * log_marginal(NODES, VALUES))
 
 
+@pytest.mark.slow
 def test_loo_agrees_with_refitting_without_each_node():
     def log_evidence(rows):
         return special.logsumexp(LOG_PRIOR + log_marginal(NODES[rows], VALUES[rows]))

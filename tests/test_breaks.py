@@ -42,6 +42,7 @@ def test_a_step_is_found_and_named():
 
 
 @pytest.mark.filterwarnings("ignore::pmbq.QuadratureWarning")
+@pytest.mark.slow
 def test_a_rare_outbreak_keeps_its_noise_and_the_sd_of_a_share():
     result, share = CASES["outbreak"](0), CASES["outbreak"].truth
     assert result.sd == pytest.approx(math.sqrt(share * (1 - share) / 60), rel=0.5)

@@ -50,12 +50,14 @@ def test_the_mixture_under_a_users_prior():
 
 
 def test_the_kernel_weights_and_the_averaged_mixture():
-    result = pmbq.from_data(X, Y, (0, 1), kernel=[getattr(pmbq, name) for name in NAMES], random_seed=2)
+    kernels = [getattr(pmbq, name) for name in NAMES]
+    results = [pmbq.from_data(X, Y, (0, 1), kernel=kernels, random_seed=seed) for seed in range(2, 6)]
     grids = [brute_force(name, np.log(0.4), np.hypot(1, 1)) for name in NAMES]
     exact = special.softmax([special.logsumexp(grid[0]) for grid in grids])
     assert np.sort(exact)[-3] > 0.05  # the case is no walkover
-    assert list(result.kernel_weights.values()) == pytest.approx(exact, abs=0.02)
-    assert_same_distribution(result, *np.hstack(grids))
+    weights = np.mean([list(each.kernel_weights.values()) for each in results], axis=0)
+    assert weights == pytest.approx(exact, abs=0.01)
+    assert_same_distribution(results[0], *np.hstack(grids))
     assert sum(result.variance_split.values()) == pytest.approx(result.sd**2)
 
 

@@ -49,6 +49,7 @@ def test_nothing_compiles_after_the_first_step():
     assert len(recorder.buffer) == 0
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_whoever_drives_and_looks():
     whole = pmbq.integrate(example, (-3, 3), budget=9, random_seed=5)
     quadrature = pmbq.Quadrature((-3, 3), random_seed=5)
