@@ -57,7 +57,7 @@ def test_the_kernel_weights_and_the_averaged_mixture():
     assert np.sort(exact)[-3] > 0.05  # the case is no walkover
     weights = np.mean([list(each.kernel_weights.values()) for each in results], axis=0)
     assert weights == pytest.approx(exact, abs=0.01)
-    assert_same_distribution(results[0], *np.hstack(grids))
+    assert_same_distribution(result := results[0], *np.hstack(grids))
     assert sum(result.variance_split.values()) == pytest.approx(result.sd**2)
 
 
