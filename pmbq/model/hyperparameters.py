@@ -27,7 +27,7 @@ class Axes(NamedTuple):
     normal: Tensor  # 1 on a normal axis, 0 on an interval
     low: Tensor  # this and the next: where the member's break on each axis may lie
     high: Tensor
-    gap: Tensor  # the least between two nodes there
+    span: Tensor  # between those, or ten times the least gap between the nodes there if that is less
 
 
 @dataclass(frozen=True)
@@ -235,12 +235,12 @@ HYPERPARAMETERS = (
     ),
     Hyperparameter(
         "break_width",
-        "the log of a kink's width beyond 1% of the least gap between the nodes there, T(2.2 × {}) − 5",
+        "the log of a kink's width beyond a floor that the nodes around it set, T(2.2 × {}) − 5",
         _normal("break_width_raw", by_axis=True),
         is_free=_broken("kink"),
         neutral=1.0,
         # One far narrower than the gaps around it could sit on a node, and so explain any value there.
-        value=lambda axes, raw: (1 + 3 * axes.normal) * pt.exp(-5 + _long_tailed(raw, 2.2)) + axes.gap / 100,
+        value=lambda axes, raw: (1 + 3 * axes.normal) * pt.exp(-5 + _long_tailed(raw, 2.2)) + axes.span / 100,
     ),
     Hyperparameter(
         "break_focus",

@@ -55,7 +55,7 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
     window = np.zeros((3, len(data.normal)))
     for _, axis, *ends in member.breaks:
         places = np.unique(np.append(ends, data.nodes[axis]).clip(ends[0], ends[1]))
-        window[:, axis] = *ends, np.diff(places).min()
+        window[:, axis] = *ends, min(np.ptp(places), 10 * np.diff(places).min())
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
     if member.cut:
         fixed |= {name: each[0] for name, each in member.cut.draws(data.normal > 0, 1).items()}
