@@ -23,10 +23,8 @@ from pmbq.gp.draws import Arrays
 
 CORE_RADIUS = 12.0  # an island is stretched until its high nodes lie within this
 MOST_ISLANDS = 8  # each needs a quadratic's worth of nodes
-_SPACING, _SHORE = (
-    400.0,
-    190.0,
-)  # between islands, on each axis; and the radius that farther points are put at
+_SPACING = 400.0  # between islands, on each axis
+_SHORE = 190.0  # the radius that farther points are put at
 _WIDEST = 2.0  # an island's greatest sd, in units of the prior's; it is 1 while the density is tempered
 _RIDGE = 0.1  # the share added to the variances of a few nodes
 

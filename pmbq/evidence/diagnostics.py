@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmbq.evidence.density import SurrogateDensity
+from pmbq.evidence.target import NEGLIGIBLE_HIDING
 from pmbq.fit.posterior import Posterior
 from pmbq.results import leave_one_out
 from pmbq.results.checks import poor_mixing
@@ -55,16 +56,18 @@ class EvidenceDiagnostics(Diagnostics):
         else:
             parts = (f"{_SOURCES[name]} {sd:.2g}" for name, sd in self.error_sources.items() if sd > 1e-6)
             rows["sd, in nats"] = ", ".join(parts)
-        joint = SurrogateDensity.of(self._posterior.surrogate).problem.joint
+        problem = SurrogateDensity.of(self._posterior.surrogate).problem
+        joint, atlas = problem.joint, problem.atlas
         high = (joint.best - joint.values <= joint.core_depth).sum()
         rows["nodes"] = (
             f"{high} of {len(joint.data)} within {joint.core_depth:g} nats of the highest; "
             f"{(~joint.feasible).sum()} of zero likelihood"
         )
-        atlas = SurrogateDensity.of(self._posterior.surrogate).problem.atlas
         images = f", each with {len(atlas.symmetries) - 1} symmetric image{'s' * (len(atlas.symmetries) > 2)}"
         shares = f", with {', '.join(f'{each:.0%}' for each in sorted(atlas.shares)[::-1])} of the mass"
         rows["modes"] = f"{len(atlas)}{shares * (len(atlas) > 1)}{images * (len(atlas.symmetries) > 1)}"
+        if not self._posterior.answer.missing:
+            rows["modes"] += f"; another like them would be missed {problem.hiding:.0%} of the time"
         return rows
 
 
@@ -83,11 +86,20 @@ def diagnose_evidence(posterior: Posterior) -> EvidenceDiagnostics:
 
 def _other_mode(density: SurrogateDensity) -> str | None:
     if (row := density.problem.doubt) is None:
-        return None
+        return _unfinished_search(density.problem.hiding)
     return (
         f"The posterior may have another mode, which was not measured: the node in row {row} is higher "
         "than the modes found explain, and the search from it has not ended. The interval allows for a mode "
         "about as heavy as those, but log Z may be higher still. Run again with a larger budget."
+    )
+
+
+def _unfinished_search(hiding: float) -> str | None:
+    if hiding <= NEGLIGIBLE_HIDING:
+        return None
+    return (
+        f"The search for other modes has not ended: one like those found would have been missed {hiding:.0%} "
+        "of the time, and the interval is wider for that. Run again with a larger budget."
     )
 
 

@@ -28,7 +28,7 @@ _ROUNDS, _FINAL_ROUNDS = 2, 8  # the most fits of the atlas after one evaluation
 # second, after this many nodes a parameter.
 _CHARTED, _ROUGHLY_CHARTED, _NODES_PER_AXIS = 0.3, 1.0, 18
 # A fit costs n³ and one more node changes it little, so it plans this share of the nodes so far.
-_PLANNED, _PLANNED_WHILE_MOVING = 0.1, 0.06
+_PLANNED, _PLANNED_WHILE_MOVING = 0.1, 0.04
 _VAGUE = 0.1  # nats that one sd of the GP would add to log Z, above which the trend's terms are put to a test
 _SURPRISE = 1.0  # nats: a node this far above all earlier ones ends the plan
 
@@ -84,16 +84,16 @@ class EvidenceGuide:
 
     @classmethod
     def of(cls, joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> "EvidenceGuide":
-        report, found = scouted(joint, memory, rng)
+        report, found = scouted(joint, memory)
         memory = remembered(memory, report)
         planned = int(memory.get("fitted_at", 0))
         surprised = joint.latent_values.max() > joint.latent_values[:planned].max(initial=-np.inf) + _SURPRISE
         if found or surprised:
             memory = memory | {"plan": joint.latent[:0]}
-        if len(report.wanted) or len(memory["plan"]):
+        if len(_errands(joint, report, memory)) or len(memory["plan"]):
             return cls(joint, report, None, memory)
         fit = follow(joint, report, memory, rng)
-        report, _ = scouted(joint, fit.memory, rng)
+        report, _ = scouted(joint, fit.memory)
         return cls(joint, report, fit, remembered(fit.memory, report))
 
     def estimate(self, rng: np.random.Generator) -> Answer | None:
@@ -103,14 +103,14 @@ class EvidenceGuide:
         density, proposal = search.density, search.proposal
         if density.problem.atlas.temperature > 1:
             proposal, _ = density.adapted(1.0, _QUICK.points // 2, rng, proposal)
-        surrogate = replace(search.surrogate, problem=replace(density.problem, doubt=self.report.doubt))
+        surrogate = replace(search.surrogate, problem=_doubted(density.problem, self.report))
         return LogEvidence().roughly(density, surrogate, proposal, _QUICK, rng)
 
     def choose(
         self, memory: Arrays, avoided: np.ndarray, count: int, left: int | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, Arrays]:
-        joint, specification, wanted = self.joint, self.joint.specification, self.report.wanted
-        asked = memory["scout_asked"]
+        joint, specification = self.joint, self.joint.specification
+        asked, wanted = memory["scout_asked"], _errands(joint, self.report, memory)
         errands = wanted[cdist(wanted, asked[:, :-1]).min(1, initial=np.inf) > 1e-12][:count]
         memory = memory | {
             "scout_asked": np.vstack([asked, np.c_[errands, np.full(len(errands), len(joint.data))]])
@@ -118,7 +118,10 @@ class EvidenceGuide:
         nodes = np.vstack([errands, memory["plan"]])
         if len(nodes) < count:
             fit = self.fit or follow(joint, self.report, memory, rng)
-            share = _PLANNED if fit.settled and fit.search.temperature == 1 else _PLANNED_WHILE_MOVING
+            is_still = (
+                fit.settled and fit.search.temperature == 1 and not fit.search.density.problem.joint.is_rising
+            )
+            share = _PLANNED if is_still else _PLANNED_WHILE_MOVING
             size = max(
                 count - len(nodes),
                 min(int(share * len(joint.data)), len(joint.data) if left is None else left),
@@ -133,26 +136,33 @@ class EvidenceGuide:
         return self.report.is_done
 
 
-def scouted(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[Report, bool]:
+def _errands(joint: LogJoint, report: Report, memory: Arrays) -> np.ndarray:
+    """The scout's nodes. Known modes that are vague get every second turn, unless another is in sight."""
+    is_routine = report.scout.stage > Stage.WAITING and report.doubt is None
+    gives_way = is_routine and memory.get("vague", False) and len(joint.data) % 2
+    return report.wanted[:0] if gives_way else report.wanted
+
+
+def scouted(joint: LogJoint, memory: Arrays) -> tuple[Report, bool]:
     """The scout's report, and whether it has found a mode or a symmetry."""
-    scout, atlas = (
-        Scout.recalled(memory, joint.latent.shape[1]),
-        Atlas.recalled(memory, joint.specification.funnel),
-    )
-    report = Scouting(joint, scout, atlas, bool(memory.get("charted", False)), rng).report()
+    scout = Scout.recalled(memory, joint.latent.shape[1])
+    atlas = Atlas.recalled(memory, joint.specification.funnel)
+    report = Scouting(joint, scout, atlas, bool(memory.get("charted", False))).report()
     return report, report.atlas is not atlas or len(report.scout.symmetries) != len(scout.symmetries)
 
 
 def final_problem(joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> tuple[JointProblem, Arrays]:
     """For a full fit, which may start from data that no guide has seen."""
-    report, _ = scouted(joint, memory, rng)
+    report, _ = scouted(joint, memory)
     search, memory, _ = follow(joint, report, remembered(memory, report), rng, _FINAL_ROUNDS)
     # A search for other modes that has not begun must own up to its leads too.
     stage = np.maximum(memory["scout_stage"], Stage.WAITING)
-    report, _ = scouted(
-        joint, memory | {"scout_stage": stage, "charted": 1 * (memory["temperature"] == 1)}, rng
-    )
-    return replace(search.density.problem, doubt=report.doubt), memory
+    report, _ = scouted(joint, memory | {"scout_stage": stage, "charted": np.array(1)})
+    return _doubted(search.density.problem, report), memory
+
+
+def _doubted(problem: JointProblem, report: Report) -> JointProblem:
+    return replace(problem, doubt=report.doubt, hiding=report.hiding)
 
 
 def remembered(memory: Arrays, report: Report) -> Arrays:
@@ -188,11 +198,12 @@ def follow(
         if settled:
             break
     limit = _ROUGHLY_CHARTED if len(joint.data) > _NODES_PER_AXIS * joint.latent.shape[1] else _CHARTED
-    is_short = problem.shortage or problem.starved.any()
+    is_short = problem.shortage or problem.starved.any() or problem.joint.is_rising
     known = settled and search.temperature == 1 and search.mean_sd < limit and not is_short
-    return Fit(
-        search, memory | {"charted": np.array(int(known)), "fitted_at": np.array(len(joint.data))}, settled
-    )
+    is_sparse = problem.joint.in_core.sum() < 2 * fewest_values(joint.latent.shape[1])
+    is_vague = not known or search.mean_sd > _CHARTED or is_sparse
+    notes = {"charted": known, "vague": is_vague, "fitted_at": len(joint.data)}
+    return Fit(search, memory | {name: np.array(int(each)) for name, each in notes.items()}, settled)
 
 
 def _fitted(problem: JointProblem, memory: Arrays, rng: np.random.Generator) -> tuple[Search, Arrays]:

@@ -11,6 +11,7 @@ from pmbq.evidence.log_joint import LogJoint
 _HOME = 2.0  # plus √d: the radius of an island's bulk, in sds
 # A node's shallowness is its depth, over that of its island's normal there.
 LEAD, SUSPECT = 0.8, 0.4  # below the first it is worth a climb, and below the second, a doubt until then
+_NEARLY_ALL = 0.7  # of the far nodes: the rest may be on the slope of another mode
 _ISOLATED = 0.6  # of its distance to the centre, within which a lead has no higher node
 
 
@@ -35,6 +36,12 @@ class View:
         high, local = values > tops.max() - joint.core_depth, places.local()
         gaps = cdist(local, local[high & (places.radius < CORE_RADIUS)]).min(1, initial=np.inf)
         self.stray = self._open & high & ((asked & (self.shallowness < SUSPECT)) | (gaps > CORE_RADIUS / 2))
+
+    @property
+    def has_normal_tails(self) -> bool:
+        """Whether nearly all far nodes are as deep as a normal, so that any lead stands out."""
+        ratios = self.shallowness[~self.at_home]
+        return bool(((ratios > LEAD) & (ratios < 1 / LEAD)).sum() > _NEARLY_ALL * len(ratios))
 
     def leads(self, shallower: float) -> np.ndarray:
         """The rows to climb from, the most promising first."""

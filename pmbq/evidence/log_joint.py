@@ -23,6 +23,8 @@ RADIUS = 30.0  # in local coordinates: the GP sees no node beyond it
 # Simulators often write −inf as a huge negative number: below the first, or repeated this far down.
 _MINUS_INF, _SENTINEL_DEPTH = -1e100, 1e4
 _BULK_DEPTH, _CORE_DEPTH = 3.0, 8.0  # nats, plus one a parameter: what holds most mass, and all that matters
+# This gain in nats, over the latest nodes, shows that the top still lies ahead.
+_RISE, _LATEST_PER_AXIS = 1.0, 3
 _SLACK = 0.05  # the share of its depth to which a deep value is fitted
 _SLACK_POWER = 3  # of the depth, by which that share sets in across the core's edge
 _KNEE = 1.5  # core depths, plus |u|², below which depth counts on a log scale
@@ -50,9 +52,7 @@ class LogJoint:
     specification: JointSpecification
     data: Data
     atlas: Atlas | None = None
-    aside: np.ndarray = field(
-        default_factory=lambda: np.empty(0, int)
-    )  # rows that may lie on an uncharted mode
+    aside: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows, maybe on an uncharted mode
 
     @cached_property
     def latent(self) -> np.ndarray:
@@ -123,6 +123,12 @@ class LogJoint:
     def in_core(self) -> np.ndarray:
         return self.depth <= self.core_depth
 
+    @property
+    def is_rising(self) -> bool:
+        """Whether the latest nodes still gain height, as they do on the way up a ridge."""
+        earlier = self.values[: -_LATEST_PER_AXIS * self.latent.shape[1]]
+        return bool(self.best > earlier.max(initial=-np.inf) + _RISE)
+
     def slack(self, depth: np.ndarray) -> np.ndarray:
         """The sd to which the GP must fit a value this deep. An exact fit would spend it on no mass."""
         ratio = np.clip(depth / self.core_depth, 0, 1e6) ** _SLACK_POWER
@@ -184,6 +190,7 @@ class JointProblem(Problem):
     atlas: Atlas
     selection: Selection | None  # of terms for the trend, besides its quadratics
     doubt: int | None = None  # the row of a node that may lie on a mode that is not measured
+    hiding: float = 0.0  # the chance that the nodes would have missed a twin of the known modes
 
     @classmethod
     def localise(
@@ -260,12 +267,14 @@ class JointProblem(Problem):
             joint, atlas=Atlas.recalled(arrays, joint.specification.funnel), aside=arrays["aside"]
         )
         problem = cls.localise(joint, Selection.recalled(arrays), reselect=False)
-        return replace(problem, doubt=next(iter(arrays["doubt"].tolist()), None))
+        doubt = next(iter(arrays["doubt"].tolist()), None)
+        return replace(problem, doubt=doubt, hiding=float(arrays.get("hiding", 0.0)))
 
     def to_arrays(self) -> Arrays:
         doubt = np.array([] if self.doubt is None else [self.doubt], int)
         selection = {} if self.selection is None else self.selection.to_arrays()
-        return self.atlas.to_arrays() | selection | {"aside": self.joint.aside, "doubt": doubt}
+        search = {"aside": self.joint.aside, "doubt": doubt, "hiding": np.array(self.hiding)}
+        return self.atlas.to_arrays() | selection | search
 
     @property
     def _softening(self) -> float:

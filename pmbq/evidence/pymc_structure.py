@@ -22,10 +22,8 @@ _LOCATION_SCALE = dict.fromkeys(("Normal", "StudentT", "Laplace", "Cauchy", "Log
 }
 _PROBES_PER_AXIS = 4  # points at which a location and a scale are fitted by planes
 _DECIMALS = 9  # so that a checkpoint's structure is the same on any machine
-_EXCHANGE_DRAWS, _ORDER_DRAWS = (
-    8,
-    200_000,
-)  # from the prior: to see if components are alike, and how often ordered
+_EXCHANGE_DRAWS = 8  # from the prior, to see if components are alike
+_ORDER_DRAWS = 200_000  # and to count how often they are in order
 
 type Shapes = dict[Any, tuple[int, ...]]  # of each free variable's value, in the order of the coordinates
 

@@ -1,4 +1,4 @@
-"""The search for further modes: try the mirror images of a high node, and climb from nodes that are too high.
+"""The search for further modes: try mirror images, look where one could hide, and climb from high nodes.
 
 Each errand is plain code that looks its values up among the evaluations. One that is missing stops it, and
 becomes the next node; it then starts again from the top. So a file need hold only what an errand began with,
@@ -15,11 +15,11 @@ from scipy.spatial.distance import cdist
 
 from pmbq.evidence import symmetry
 from pmbq.evidence.atlas import MOST_ISLANDS, Atlas, whitening
-from pmbq.evidence.climb import climb
+from pmbq.evidence.climb import climb, has_way_round
+from pmbq.evidence.hiding import Hideouts
 from pmbq.evidence.leads import LEAD, SUSPECT, View
 from pmbq.evidence.log_joint import LogJoint
 from pmbq.evidence.mirrors import families, image, in_latent, worth_folding
-from pmbq.evidence.search import far_afield
 from pmbq.fit.laplace import Normal
 from pmbq.gp.draws import Arrays, grouped, ungrouped
 
@@ -30,8 +30,10 @@ _FIRST_GROUP = 24  # the most maps then, as they may prove to leave the only mod
 _UNLIKELY = 12.0  # nats: an image that the prior puts this far below its original is not tried
 _CONCAVE = 0.5  # of the rise: on the slope of one mode, the middle of a line has made more than this
 _MOST_PATIENCE = 3  # times the usual: a climb along a curved ridge could go on for long
+_NORMAL_PATIENCE = 3  # times the usual, where the known modes cannot explain a lead by their tails
 _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
-_EXPLORERS = 4  # plus d: draws from the prior, to find leads by
+_SEARCHED = 0.02  # the share of imagined twins that may still hide when the search ends
+_EXPLORING = 0.5  # of all evaluations: the most that look for them, so that the known modes get measured
 _LATE = 16  # plus 2d: the later values after which a node that has not come back is taken to have failed
 _SAME_PLACE = 1e-3  # in latent units, or in sds during a climb
 
@@ -44,9 +46,9 @@ class Stage(IntEnum):
     WATCHING = 4  # for a node that is too high
 
 
-def _patience(dim: int) -> int:
-    """The evaluations that climbs may spend in vain, before the search ends."""
-    return 8 + 2 * dim
+def _patience(view: View) -> int:
+    """The evaluations that climbs may spend in vain. Heavy tails and ridges would give leads without end."""
+    return (8 + 2 * view.joint.latent.shape[1]) * (_NORMAL_PATIENCE if view.has_normal_tails else 1)
 
 
 class _MissingError(Exception):
@@ -61,11 +63,12 @@ class Scout:
     generators: np.ndarray  # of the symmetries found
     asked: np.ndarray  # each point, and then how many values there were at the time
     trodden: np.ndarray  # by climbs that have ended
-    explorers: np.ndarray  # draws from the prior
+    explorers: np.ndarray  # where a twin of a known mode might have hidden
     # What the errand in hand began with: its nodes, and either the maps to try or the island to climb by.
     start: np.ndarray
     given: np.ndarray
     strength: float = 0.0  # of the funnel, for that island
+    depth: float = 0.0  # of the climb's start, which later nodes would change, and every step with it
     known: int = 0  # how many nodes there were
     stage: int = Stage.OPENING
     in_vain: int = 0  # evaluations, since a mode was last found
@@ -95,6 +98,7 @@ class Report(NamedTuple):
     wanted: np.ndarray  # the points that the errand in hand waits for
     aside: np.ndarray  # rows of high nodes that no island accounts for
     doubt: int | None  # the row of a node that may well lie on a mode that is not measured
+    hiding: float = 0.0  # the chance that the nodes would have missed a twin of the known modes
     is_done: bool = False  # whether the search has run its course
 
 
@@ -106,7 +110,6 @@ class Scouting:
     scout: Scout
     atlas: Atlas | None
     is_charted: bool  # whether the atlas is good enough to tell what is too high
-    rng: np.random.Generator
     _rows: list[int] = field(default_factory=list)  # that the errand in hand has looked up
 
     def report(self) -> Report:
@@ -120,8 +123,11 @@ class Scouting:
         if self.atlas is None or self.scout.stage < Stage.MIRRORING:
             return Report(self.scout, self.atlas, wanted, np.empty(0, int), None)
         doubt = self._doubt(view := self._view())
-        is_done = self.is_charted and not len(wanted) and doubt is None
-        return Report(self.scout, self.atlas, wanted, np.flatnonzero(view.stray), doubt, is_done)
+        hideouts = Hideouts.of(view, self._unanswered[self._is_lost(self._unanswered)])
+        is_done = self.is_charted and not len(wanted) and doubt is None and hideouts.share <= _SEARCHED
+        return Report(
+            self.scout, self.atlas, wanted, np.flatnonzero(view.stray), doubt, hideouts.chance, is_done
+        )
 
     @property
     def _dim(self) -> int:
@@ -133,15 +139,24 @@ class Scouting:
 
     def _values(self, points: np.ndarray, tolerance: float = _SAME_PLACE) -> np.ndarray:
         """The log joint density in latent space. It is −inf out of reach, and where f has failed."""
-        joint, asked, (low, high) = self.joint, self.scout.asked, self.joint.specification.latent_bounds
-        gaps = cdist(points, joint.latent)
+        joint, gaps = self.joint, cdist(points, self.joint.latent)
         known = gaps.min(1) < tolerance
         self._rows += gaps.argmin(1)[known].tolist()
-        late = asked[asked[:, -1] + _LATE + 2 * self._dim < len(joint.data), :-1]
-        failed = cdist(points, late).min(1, initial=np.inf) < tolerance
-        if (missing := ~known & ~failed & ((low < points) & (points < high)).all(1)).any():
+        if (missing := ~known & ~self._is_lost(points, tolerance)).any():
             raise _MissingError(points[missing])
         return np.where(known, joint.latent_values[gaps.argmin(1)], -np.inf)
+
+    def _is_lost(self, points: np.ndarray, tolerance: float = _SAME_PLACE) -> np.ndarray:
+        """Whether it is no use waiting for the value at each point."""
+        asked, (low, high) = self.scout.asked, self.joint.specification.latent_bounds
+        late = asked[asked[:, -1] + _LATE + 2 * self._dim < len(self.joint.data), :-1]
+        failed = cdist(points, late).min(1, initial=np.inf) < tolerance
+        return failed | ~((low < points) & (points < high)).all(1)
+
+    @property
+    def _unanswered(self) -> np.ndarray:
+        """The explorers that have no value."""
+        return self.scout.explorers[cdist(self.scout.explorers, self.joint.latent).min(1) >= _SAME_PLACE]
 
     # Symmetries.
 
@@ -245,7 +260,13 @@ class Scouting:
         if not self.is_charted:
             return False
         scout, view = self.scout, self._view()
-        leads = view.leads(LEAD if scout.in_vain < _patience(self._dim) else scout.shallowest / 2)
+        # Explorers are planned on the hope that those before them find nothing, so a batch can take many.
+        hideouts, patience = Hideouts.of(view, self._unanswered), _patience(view)
+        allowed = _EXPLORING * len(self.joint.data)
+        exploring = hideouts.share > _SEARCHED and len(scout.explorers) < allowed
+        # A climb costs many evaluations, so a weak lead waits in case exploring turns up a better one.
+        limit = SUSPECT if exploring or not self._is_lost(self._unanswered).all() else LEAD
+        leads = view.leads(limit if scout.in_vain < patience else min(limit, scout.shallowest / 2))
         if len(leads) and len(view.atlas) < MOST_ISLANDS:
             places = view.joint.places
             normal = view.atlas.islands[places.island[leads[0]]]
@@ -256,12 +277,10 @@ class Scouting:
             self._note(
                 start=start, given=given, strength=view.atlas.funnel.strength, known=len(self.joint.data)
             )
-            return self._note(stage=Stage.CLIMBING)
-        # Where leads were plenty, more draws from the prior would only give more of the same.
-        while len(self.scout.explorers) < min(_EXPLORERS + self._dim, _patience(self._dim) - scout.in_vain):
-            point = far_afield(self.joint, np.vstack([self.joint.latent, self.scout.explorers]), self.rng)
-            self._note(explorers=np.vstack([self.scout.explorers, point]))
-        self._values(self.scout.explorers)
+            return self._note(stage=Stage.CLIMBING, depth=view.depth[leads[0]])
+        if exploring:
+            return self._note(explorers=np.vstack([scout.explorers, hideouts.best_test()]))
+        self._values(scout.explorers)
         return False
 
     def _climb(self) -> bool:
@@ -285,38 +304,42 @@ class Scouting:
         def row_of(score: np.ndarray) -> int:
             return int(cdist(latent(score[None]), self.joint.latent).argmin())
 
-        def is_parted(score: np.ndarray, level: float, rise: float = 0.0) -> bool:
-            """Whether the way to the nearest higher node of those known before sags.
-
-            It does if the middle has made less than this share of the rise; with none, that is a valley.
-            """
+        def way_home(score: np.ndarray) -> np.ndarray:
+            """From here to the nearest higher node of those known before, or else to the island's centre."""
             higher = np.flatnonzero(view.joint.values[: scout.known] > view.joint.values[row_of(score)])
-            if not len(higher):
-                return bool(height(score[None] / 2)[0] < level)
-            others = scores_of(self.joint.latent[higher])
-            other = others[cdist(score[None], others).argmin()]
-            end, middle = height(np.array([other, (score + other) / 2]))
-            return bool(middle < level + rise * (end - level))
+            others = scores_of(self.joint.latent[higher]) if len(higher) else 0 * score[None]
+            return np.array([score, others[cdist(score[None], others).argmin()]])
+
+        def is_parted(score: np.ndarray, level: float, rise: float = 0.0) -> bool:
+            """Whether that way sags: its middle has made less than this share of the rise."""
+            ends = way_home(score)
+            gain = max(height(ends[1:])[0] - level, 0.0) if ends[1].any() else 0.0
+            return bool(height(ends.mean(0)[None])[0] < level + rise * gain)
 
         def is_in_vain(score: np.ndarray, level: float) -> bool:
-            row, spent = row_of(score), (scout.in_vain + len(set(self._rows))) / _patience(self._dim)
+            row, spent = row_of(score), (scout.in_vain + len(set(self._rows))) / _patience(view)
             if view.at_home[row] or view.shallowness[row] > 1:
                 return True
             if spent > _MOST_PATIENCE and view.shallowness[row] > view.shallowness[self._rows[0]] / 2:
                 return True
-            if spent > 1:
+            is_promising = view.shallowness[row] <= min(scout.shallowest / 2, view.shallowness[self._rows[0]])
+            if spent > 1 and not is_promising:
                 return not is_parted(score, level)
             return view.depth[row] < self.joint.core_depth and not is_parted(score, level, _CONCAVE)
 
         start = scores_of(scout.start)[0]
-        summit = (
-            None if is_in_vain(start, height(start[None])[0]) else climb(height, start, spacing, is_in_vain)
-        )
+        level, summit = height(start[None])[0], None
+        if not is_in_vain(start, level):
+            summit = climb(height, start, spacing, is_in_vain, level + scout.depth)
         found = None
         if summit is not None:
-            log_mass = np.linalg.slogdet(summit.factor)[1] - view.depth[row_of(summit.centre)]
-            if log_mass > -self.joint.core_depth / 2 and is_parted(
-                summit.centre, height(summit.centre[None])[0]
+            # So few steps may take a peak to be far narrower than it is.
+            log_mass = max(np.linalg.slogdet(summit.factor)[1], 0.0) - view.depth[row_of(summit.centre)]
+            top = height(summit.centre[None])[0]
+            if (
+                log_mass > -self.joint.core_depth / 2
+                and is_parted(summit.centre, top)
+                and not has_way_round(height, way_home(summit.centre), spacing, top)
             ):
                 found = summit
         self._note(trodden=np.vstack([scout.trodden, self.joint.latent[self._rows]]), stage=Stage.WATCHING)

@@ -57,7 +57,7 @@ class EvidenceStudy:
         joint = self._joint(data)
         if "aside" in memory:
             return JointProblem.recalled(joint, memory)
-        report, _ = scouted(joint, memory, np.random.default_rng(0))
+        report, _ = scouted(joint, memory)
         return localised(joint, report, remembered(memory, report))
 
     def prior_at(self, nodes: np.ndarray) -> tuple[Specification, np.ndarray]:

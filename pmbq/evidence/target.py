@@ -1,5 +1,6 @@
 """log Z as a question to the surrogate: its mean by importance sampling, and its variance to first order."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +26,8 @@ class Effort(NamedTuple):
 
 _FULL = Effort(replicates=16, points=4096, atoms=192)
 _OTHER_MODE = 0.5  # nats: a second mode as heavy as the first adds log 2
+# If one posterior in ten has a twin mode, then missing this share of them is the 2.5% above a 95% interval.
+NEGLIGIBLE_HIDING = 0.25
 _RECENT = 0.8  # the share of the run after which its estimates should have settled
 _FAIR_MISS = 1.5  # half-widths: an earlier interval that missed by less was only unlucky
 # There is no answer beyond this temperature, this share of the mass at the rim, or this sd in nats.
@@ -100,8 +103,8 @@ class LogEvidence:
         assert isinstance(problem, JointProblem)
         means = shared.log_evidence + (summary.mean - shared.level)
         errors = shared.errors | {"drift": self._drift(len(problem.joint.data), means.mean())}
-        if problem.doubt is not None:
-            errors["other_mode"] = _OTHER_MODE
+        unseen = _OTHER_MODE * math.sqrt(max(problem.hiding - NEGLIGIBLE_HIDING, 0.0))
+        errors["other_mode"] = max(errors["other_mode"], unseen) if problem.doubt is None else _OTHER_MODE
         variances = summary.variance + sum(sd**2 for sd in errors.values())
         if reason := _verdict(problem, errors["edge"], np.sqrt(variances.mean() + means.var())):
             variances += (_LOST * problem.atlas.temperature) ** 2
