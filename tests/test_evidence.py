@@ -91,6 +91,14 @@ def test_predict_gives_the_log_likelihood_and_disowns_what_is_far(result):
     assert sd[0] < 0.01 and sd[1] == np.inf
 
 
+def test_the_surrogates_peak_is_found_from_afar(result):
+    density = result._density
+    afar = density.sample(Proposal.around(np.full((1, 2), 2.0), 0.1), 64, np.random.default_rng(0))
+    latent = density.problem.atlas.latent(density.peak(afar)[0][None])
+    a, b = density.problem.joint.specification.to_physical(latent)[0]
+    assert narrow(a, b) > narrow(1, 0.6) - 0.005
+
+
 def test_parameter_draws_follow_the_posterior(result):
     table = az.summary(result.sample_posterior(500, random_seed=0), kind="stats", round_to="none")
     np.testing.assert_allclose(table["mean"], [1, 0.6], atol=0.003)

@@ -11,9 +11,10 @@ from scipy import integrate, special, stats
 import pmbq
 from pmbq.evidence import symmetry
 from pmbq.evidence.atlas import Atlas
-from pmbq.evidence.climb import climb
+from pmbq.evidence.climb import climb, has_way_round
 from pmbq.evidence.funnel import Funnel
 from pmbq.evidence.pymc_joint import PyMCJoint
+from pmbq.evidence.recharting import top_moments
 from pmbq.evidence.selection import select
 from pmbq.evidence.terms import Terms
 from pmbq.evidence.trend import unwarp, warp
@@ -69,6 +70,64 @@ def test_unlike_modes_are_found_before_a_tolerance_ends_the_run(tmp_path):
     np.testing.assert_array_equal(run.X, result.X[:32])
 
 
+@pytest.mark.slow
+def test_a_tolerance_does_not_end_the_search_where_ridges_give_false_leads():
+    beacons = np.array([[-2.0, 0.4], [0.3, 0.93], [2.0, 1.2]])
+
+    def log_likelihood(x):
+        distances = np.linalg.norm(x[..., None, :] - beacons, axis=-1)
+        return stats.norm.logpdf([3.19, 1.79, 2.3], distances, 0.1).sum(-1)
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 401)] * 2), -1)
+    truth = special.logsumexp(log_likelihood(grid) + stats.norm.logpdf(grid, 0, 2).sum(-1)) + math.log(
+        0.02**2
+    )
+    priors = [stats.norm(0, 2)] * 2
+    result = pmbq.evidence(log_likelihood, priors, budget=200, atol=0.1, random_seed=0, progressbar=False)
+    assert_right(result, truth, 0.05)
+    assert result.stop_reason == "tolerance"
+
+
+@pytest.mark.slow
+def test_the_search_ends_in_batches_and_where_the_likelihood_fails():
+    def log_likelihood(x):
+        return math.nan if x[0] < -1 else stats.norm.logpdf(x, 1, 0.2).sum()
+
+    options = {"atol": 0.05, "batch_size": 6, "max_failures": 30, "budget": 150}
+    result = pmbq.evidence(log_likelihood, [stats.norm(0, 2)] * 2, **options, **QUIET)
+    assert_right(result, 2 * stats.norm.logpdf(1, 0, math.hypot(2, 0.2)), 0.025)
+    assert result.stop_reason == "tolerance" and result.failures > 0
+
+
+def test_the_interval_allows_for_a_mode_that_no_node_could_have_seen():
+    nodes = CENTRES[0] + SDS[0] * 1.5 * np.random.default_rng(0).standard_normal((24, 2))
+    given = {"X": nodes, "y": [islands(each) for each in nodes], "budget": len(nodes)}
+    with pytest.warns(pmbq.QuadratureWarning, match="search for other modes has not ended"):
+        result = pmbq.evidence(islands, [stats.norm(0, 2)] * 2, **given, **QUIET)
+    assert result.mean == pytest.approx(each_island(np.zeros(2), 2.0)[0], abs=0.01)
+    assert result.interval()[1] > result.mean + math.log(2)
+
+
+def test_a_curved_ridge_is_told_from_two_peaks():
+    ends = np.array([[-2.0, 4], [2, 4]])
+
+    def ridge(points):
+        return -0.5 * (points[:, 1] - points[:, 0] ** 2) ** 2
+
+    def peaks(points):
+        return -0.5 * ((points[:, None] - ends) ** 2).sum(2).min(1)
+
+    assert has_way_round(ridge, ends, 0.25, -0.5)
+    assert not has_way_round(peaks, ends, 0.25, -0.5)
+
+
+def test_a_climb_does_not_leap_over_a_narrow_peak():
+    def height(points):
+        return np.maximum(-0.5 * ((points - [0.5, 0]) ** 2).sum(1) / 0.1**2, -15 - 0.01 * points[:, 0] ** 2)
+
+    assert height(climb(height, np.zeros(2), 0.25, lambda point, level: False, 0.0).centre[None])[0] > -3
+
+
 def test_the_islands_and_their_images_count_each_place_once():
     swap = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
     normals = Normal(np.array([1.0, 0.2]), np.diag([0.5, 0.7])), Normal(np.array([-1.0, -2]), 0.6 * np.eye(2))
@@ -89,8 +148,16 @@ def test_a_climb_reaches_a_peak_of_another_shape_in_few_evaluations():
         seen.extend(points)
         return np.atleast_1d(peak.logpdf(points))
 
-    top = climb(height, np.zeros(3), 0.25, lambda point, level: False)
+    top = climb(height, np.zeros(3), 0.25, lambda point, level: False, 0.0)
     assert peak.logpdf(top.centre) > peak.logpdf(peak.mean) - 1 and len(seen) < 35
+
+
+def test_a_search_by_few_nodes_does_not_collapse_into_a_plane():
+    rng, island = np.random.default_rng(0), Normal(np.zeros(12), np.eye(12))
+    for _ in range(10):
+        covariance = top_moments(island.colour(rng.standard_normal((27, 12))), island)[1]
+        island = Normal(island.centre, island.factor @ np.linalg.cholesky(covariance))
+    assert np.linalg.cond(island.factor) < 10  # with the plain covariance, it is in the hundreds
 
 
 def test_the_warp_of_the_values_can_be_undone():

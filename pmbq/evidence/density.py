@@ -22,6 +22,9 @@ _RIM = 0.2  # the rim's width: in reaches, and in latent units at the priors' bo
 _CAUTION = 2.0  # sds, of those beyond `_SURE`, that are taken from a height which no node supports
 _WILD = 5.0  # an sd, in tempered nats, beyond which such a height is not believed at all
 
+# Finding its peak: steepest ascents, the step of their differences, and the lengths that each tries.
+_ASCENTS, _DIFFERENCE, _STRIDES = 5, 0.1, np.append(0, np.geomspace(0.1, 6, 12))[:, None]
+
 _BOUNDARY_DRAWS = 128  # whose share is a point's probability of a likelihood above zero
 _CLIFF_DEPTH = 2.0  # core depths: a deeper node where the GP expects mass counts as of zero likelihood
 _ZERO_REACH = 10.0  # reaches within which a node of zero likelihood shapes the boundary
@@ -103,7 +106,21 @@ class SurrogateDensity:
         return self.boundary_given(self.nodes[:0], np.empty(0, bool))
 
     def sample(self, proposal: Proposal, count: int, rng: np.random.Generator) -> ImportanceSample:
-        atlas, (points, log_volume) = self.problem.atlas, proposal.sample(count, rng)
+        return self._at(*proposal.sample(count, rng))
+
+    def peak(self, sample: ImportanceSample) -> tuple[np.ndarray, float]:
+        """The highest trusted point, and its height. In many dimensions no point of a sample is near it."""
+        points = np.vstack([self.core[:1], sample.points[sample.promised.argmax()]])
+        for _ in range(_ASCENTS):
+            best = points[self._at(points, np.zeros(len(points))).promised.argmax()]
+            steps = _DIFFERENCE * np.eye(len(best))
+            slope = np.subtract(*np.split(self.predict(best + np.vstack([steps, -steps]))[0], 2))
+            points = best + _STRIDES * np.nan_to_num(slope / (np.linalg.norm(slope) + 1e-300))
+        promised = self._at(points, np.zeros(len(points))).promised
+        return points[promised.argmax()], float(promised.max())
+
+    def _at(self, points: np.ndarray, log_volume: np.ndarray) -> ImportanceSample:
+        atlas, count = self.problem.atlas, len(points)
         gaps = cdist(points, self.core)
         distance = gaps.min(1) / self._reach
         latent, (low, high) = atlas.latent(points), self.problem.joint.specification.latent_bounds

@@ -34,6 +34,11 @@ class ImportanceSample(NamedTuple):
         """What log Z would gain if the GP were one sd higher everywhere."""
         return self.log_total(sds=1.0) - self.log_total()
 
+    @property
+    def promised(self) -> np.ndarray:
+        """The height, where it is trusted and the likelihood is probably not zero."""
+        return np.where(np.isfinite(self.log_volume) & (self.feasible > 0.5), self.height, -np.inf)
+
     def weights(self, temperature: float = 1.0, sds: float = 0.0) -> np.ndarray:
         return special.softmax(self.log_mass(temperature, sds))
 

@@ -15,6 +15,7 @@ from pmbq.gp.weighted import moments
 
 _MOST_STRETCH = 3.0  # the factor by which one step may widen or narrow an island
 _TOP_NODES = 4  # for each parameter and one more: the highest nodes, whose spread guides an unsure GP
+_CHANCE = 1.5  # times dimensions over nodes: what is taken from the power of their correlation matrix
 _RIM_STRETCH = 0.5  # of the way to mass that is piled against the rim, added to an island's width
 # An atlas is settled once the next would move each island by fewer sds, and stretch its logarithm by less.
 _SETTLED_SHIFT, _SETTLED_STRETCH = 2.0, 0.6
@@ -54,22 +55,40 @@ def _moved(density: SurrogateDensity, sample: ImportanceSample) -> Atlas:
     for index, (normal, own) in enumerate(zip(atlas.islands, masses, strict=True)):
         rows, own = joint.highest(index), own / own.sum()
         top = nodes[rows[joint.in_core[rows]][: _TOP_NODES * (points.shape[1] + 1)]]
-        mean, covariance = _next_moments(normal.whiten(points), own, own @ sd, own @ edge, normal.whiten(top))
+        mean, covariance = _next_moments(
+            normal.whiten(points), own, own @ sd, own @ edge, top_moments(top, normal)
+        )
         variances, directions = np.linalg.eigh(covariance)
         root = normal.factor @ directions * np.sqrt(np.clip(variances, _MOST_STRETCH**-2, _MOST_STRETCH**2))
         islands.append(whitening(normal.colour(mean), root @ root.T))
     return atlas.with_islands(islands, masses.sum(1))
 
 
+def top_moments(top: np.ndarray, island: Normal) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of the highest nodes, in the island's sds.
+
+    By chance, a few points in many dimensions lie nearly in a plane. The next would be drawn in that plane,
+    and the search would never leave it. So their correlations are weakened, the more the fewer they are.
+    """
+    (count, dim), centre = top.shape, island.whiten(top).mean(0)
+    if count <= dim:
+        return centre, moments(island.whiten(top), np.full(count, 1 / count))[1] + np.eye(dim)
+    covariance = moments(top, np.full(count, 1 / count))[1]
+    sd = np.sqrt(np.diag(covariance)) + 1e-300
+    variances, directions = np.linalg.eigh(covariance / sd / sd[:, None])
+    power = max(1 - _CHANCE * dim / count, 0.0)
+    root = np.linalg.solve(
+        island.factor, sd[:, None] * directions * np.maximum(variances, 1e-14) ** (power / 2)
+    )
+    return centre, root @ root.T
+
+
 def _next_moments(
-    points: np.ndarray, weights: np.ndarray, sd: float, at_rim: float, top: np.ndarray
+    points: np.ndarray, weights: np.ndarray, sd: float, at_rim: float, top: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     mean, covariance = moments(points, weights)
     # While the GP is unsure, the highest nodes are the better guide.
-    share = sd**2 / (1 + sd**2)
-    centre, spread = moments(top, np.full(len(top), 1 / len(top)))
-    if len(top) <= len(mean):
-        spread = spread + np.eye(len(mean))
+    share, (centre, spread) = sd**2 / (1 + sd**2), top
     mean, covariance = (1 - share) * mean + share * centre, (1 - share) * covariance + share * spread
     # Mass that is piled against the rim says which way to go, but not how wide the posterior is.
     rim = (1 - share) * at_rim

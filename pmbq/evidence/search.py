@@ -1,6 +1,7 @@
 """Where to evaluate a likelihood: first to find the posterior's mass, then to measure it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,9 +21,11 @@ _KNOWN = 0.5  # tempered nats: the GP's mean sd under the density, below which i
 _UNSURE = 2.0  # nats: that sd, above which the search goes on
 _SETTLED = 0.002  # and below which there is little left to learn of the mode
 _HASTE = 2.0  # nodes are drawn at a temperature this much lower, since few near the top are worth many below
+_PROMISE = 0.2  # tempered nats above the best node, for a peak to be worth a check
 _PEAK_GAP = 0.5  # a pending node this near already tests a peak
 _SEARCH_DRAWS, _SEARCH_RANK = 16, 4  # draws from the density, and the chosen one's rank by gap to nodes
 _PRIOR_DRAWS = 4  # of which the farthest from all nodes looks for another mode
+_NEAREST = 0.25  # of the way to them: a narrow neighbour of a mode shows only from close by
 
 # Measuring it.
 _ATOMS = 192  # that stand for the posterior in IVR
@@ -45,10 +48,11 @@ def near_feasible(joint: LogJoint, count: int, rng: np.random.Generator) -> np.n
     return centres + _FEASIBLE_STEP * reach / np.sqrt(feasible.shape[1]) * rng.standard_normal(centres.shape)
 
 
-def far_afield(joint: LogJoint, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A latent point from the prior, and far from the `taken` ones."""
+def _far_afield(joint: LogJoint, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A latent point between the best node and a draw from the prior, and far from the `taken` ones."""
     funnel = joint.specification.funnel
-    draws = rng.standard_normal((_PRIOR_DRAWS, taken.shape[1]))
+    best = funnel.straighten(joint.latent[[joint.values.argmax()]])
+    draws = best + rng.uniform(_NEAREST, 1) * (rng.standard_normal((_PRIOR_DRAWS, taken.shape[1])) - best)
     return funnel.bend(draws)[_gaps(draws, funnel.straighten(taken)).argmax()]
 
 
@@ -68,7 +72,7 @@ class Search:
         for _ in range(count):
             if known and (len(joint.latent) + len(chosen)) % 2 == 0 and not problem.starved.any():
                 # The modes so far are known, so half of the budget can look for another.
-                point = far_afield(joint, np.vstack([joint.latent, chosen]), rng)
+                point = _far_afield(joint, np.vstack([joint.latent, chosen]), rng)
             else:
                 point = problem.atlas.latent(search._next(problem.atlas.locate(chosen).local(), rng)[None])
             chosen = np.vstack([chosen, point])
@@ -77,6 +81,10 @@ class Search:
     @property
     def mean_sd(self) -> float:
         return float(self.sample.weights(self.temperature) @ self.sample.sd)
+
+    @cached_property
+    def _peak(self) -> tuple[np.ndarray, float]:
+        return self.density.peak(self.sample)
 
     def _cooled(self, rng: np.random.Generator) -> "Search":
         """At the lowest temperature at which the GP still knows the density."""
@@ -93,18 +101,16 @@ class Search:
         density, sample, temperature = self.density, self.sample, self.temperature
         atlas, taken = density.problem.atlas, np.vstack([density.nodes, pending])
         # A peak that the GP promises is checked first.
-        possible = (sample.weights(temperature) > 1e-12) & (sample.feasible > 0.5)
-        promised = np.where(possible, sample.height, -np.inf)
-        peak = sample.points[promised.argmax()]
-        if promised.max() > temperature and _gaps(peak, pending) > _PEAK_GAP:
+        peak, promised = self._peak
+        if promised > _PROMISE * temperature and _gaps(peak, pending) > _PEAK_GAP:
             return peak
-        weights = sample.weights(max(temperature / _HASTE, 1.0), sds=-1.0)
+        weights = sample.weights(max(temperature / _HASTE, 1.0), sds=1.0)
         if atlas.temperature == 1 and self.mean_sd < _UNSURE:
             starved = density.problem.starved & (len(taken) % _IVR_EVERY > 0)
             weights = weights * starved[atlas.scores(sample.points)[0]]
         if weights.any():
             # So far from knowing the density, reducing variance would only probe its walls. Draw from it,
-            # cautiously, and prefer a draw that is not next to a node.
+            # hopefully and away from the nodes: timid draws shrink to a crawl along a curved ridge.
             points = sample.points[resample(weights, _SEARCH_DRAWS, rng)]
             point = points[_gaps(points, taken).argsort()[-_SEARCH_RANK]]
             return point + _LEAST_GAP * rng.standard_normal(len(point))
