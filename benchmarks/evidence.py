@@ -24,7 +24,8 @@ OUTPUT = scores.OUTPUT / "evidence"
 FLOOR = 1e-4  # nats: no more credit below this, or exactly normal posteriors would decide the mean
 # The evaluations that PyVBMC 1.5 took with seed 0, so that pmbq can be measured again without it.
 PYVBMC_EVALUATIONS = {"waiting-1": 65, "regression-2": 65, "cauchy-2": 70, "banana-4": 90, "logistic-5": 100}
-PYVBMC_EVALUATIONS |= {"two-modes-3": 80, "sensor-2": 70}
+PYVBMC_EVALUATIONS |= {"two-modes-3": 80, "two-lines-2": 70, "flip-flop-3": 90, "mixture-5": 90}
+PYVBMC_EVALUATIONS |= {"banana-8": 140, "logistic-9": 160, "sensor-2": 70}
 COLUMNS = ("evaluations", "error", "half-width", "held", "CPU s")
 
 

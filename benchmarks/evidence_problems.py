@@ -311,6 +311,34 @@ def sensor() -> Problem:
     return _by_climbing("sensor-2", lambda x: _normal(y, distances(x), 0.1).sum(-1), [stats.norm(0, 2)] * 2)
 
 
+def flip_flop() -> Problem:
+    """A drug's log rates of absorption and elimination, and its log volume. Either rate may be the faster."""
+    t = np.array([0.25, 0.5, 1, 2, 3, 5, 8, 12])
+
+    def log_level(x):
+        absorption, elimination = np.exp(x[..., :1]), np.exp(x[..., 1:2])
+        slower, gap = np.minimum(absorption, elimination), np.abs(absorption - elimination)
+        return x[..., :1] - x[..., 2:] - slower * t + np.log(t * special.exprel(-gap * t))
+
+    y = np.random.default_rng(7).normal(log_level(np.array([0.3, -1.2, 0.6])), 0.12)
+    priors = [stats.norm(-0.2, 1.2), stats.norm(-0.7, 1), stats.norm(0, 1)]
+    return _by_climbing("flip-flop-3", lambda x: _normal(y, log_level(x), 0.12).sum(-1), priors)
+
+
+def two_lines() -> Problem:
+    """One line with Student t errors, through points that lie on two."""
+    t = np.linspace(-2, 2, 16)
+    y = np.random.default_rng(5).normal(np.where(np.arange(16) % 2, 0.8 + 0.9 * t, -0.6 - 0.5 * t), 0.2)
+
+    def log_likelihood(x):
+        return stats.t.logpdf(y, 2, x[..., :1] + x[..., 1:] * t, 0.2).sum(-1)
+
+    def solve():
+        return _log_mean(log_likelihood(1.5 * special.ndtri(_cube(2))))
+
+    return Problem("two-lines-2", log_likelihood, [stats.norm(0, 1.5)] * 2, solve)
+
+
 def loadings() -> Problem:
     """One factor behind three measurements: the loadings can all change sign together."""
     rng = np.random.default_rng(3)
@@ -435,6 +463,8 @@ SUITES = {
         islands(3, [0.5, 0.3, 0.2], 0.25, 0),
         islands(4, [0.35, 0.65], 0.3, 1),
         two_decays("two-decays-4", [0.5, 0.0, 0.9, -1.4], 0.06),
+        two_decays("fast-and-slow-4", [0.1, 0.6, 1.3, -0.8], 0.05),
+        sensor(),
         wave(),
         unknown_noise(5),
         logistic(7),
@@ -445,9 +475,9 @@ SUITES = {
     "one-mode": [waiting_times(), regression(2), cauchy(), banana(4), logistic(5)],
     "several-modes": [
         two_modes([[-1.0, 0.8, 0.0], [1.0, -0.4, 0.9]], (0.45, 0.6), 0.4),
-        sensor(),
+        two_lines(),
         loadings(),
-        two_decays("fast-and-slow-4", [0.1, 0.6, 1.3, -0.8], 0.05),
+        flip_flop(),
         islands(5, [0.55, 0.45], 0.35, 2),
         mixture([-3.5, 0, 4], 90),
     ],
