@@ -8,7 +8,8 @@ from scipy import special, stats
 import pmbq
 from pmbq.fit import nuts
 from pmbq.fit.density import Density
-from pmbq.fit.laplace import Normal, find_modes, starting_points
+from pmbq.fit.laplace import find_modes, starting_points
+from pmbq.fit.skew import Skew
 from pmbq.fit.tuning import Tuning
 from pmbq.inputs.interpreted import INTERPRETED
 from pmbq.model.members import Break, Member
@@ -153,7 +154,7 @@ def test_the_tuning_finds_a_normals_covariance_from_few_draws():
     root = np.eye(6) + 0.3 * rng.standard_normal((6, 6))
     z = rng.standard_normal((120, 6)) @ root.T
     gradients = -np.linalg.solve(root @ root.T, z.T).T
-    factor = Tuning(Normal(np.zeros(6), np.eye(6))).learnt(z, gradients, 0.5, 0.8).normal.factor
+    factor = Tuning.within(Skew.none(6)).learnt(z, gradients, 0.5, 0.8).normal.factor
     # The draws' own covariance would be off by about a fifth.
     assert np.linalg.svd(np.linalg.solve(root, factor), compute_uv=False) == pytest.approx(1, abs=0.1)
 
@@ -164,7 +165,9 @@ def test_chains_that_share_a_tuning_have_its_mass_matrix():
     density = Density(Problem.build(specification, specification.read_data(X, Y)), Member(0))
     normal = find_modes(density, starting_points(density, None))[0].normal
     starts = normal.colour(np.array([[1e-3, 2.0], [1.5, -1e-4], [0.1, 0.1], [-1.0, 0.02]]))
-    chains, _ = nuts.sample(density, Tuning(normal, step_size=0.5), starts, 200, np.random.default_rng(0))
+    chains, _ = nuts.sample(
+        density, Tuning(Skew.none(2), normal, step_size=0.5), starts, 200, np.random.default_rng(0)
+    )
     statistics = dict(zip(nuts.STATISTICS, chains.statistics.mean(1).T, strict=True))
     assert statistics["step_size"] == pytest.approx(0.5, rel=0.03)
     assert np.all((statistics["n_steps"] > 3) & (statistics["n_steps"] < 8))

@@ -131,7 +131,7 @@ class Probes:
         problem, corners = surrogate.problem, (self.records[:, -1] == _Kind.CORNER).sum()
         if corners < min(2 ** taken.shape[1], max(_MOST_CORNERS, _CORNER_SHARE * len(taken))):
             point, mass = largest_gap(problem.specification.measure, taken, rng)
-            if mass * surrogate.unexplored.step.min() * problem.scale > tolerance:
+            if mass * surrogate.unexplored.step[:2].min() * problem.scale > tolerance:
                 return point, mass, _Kind.CORNER
         # Noise is no error of the surrogate's, and it averages out.
         if problem.specification.noise is None and problem.next_noise_variance < _SAME**2:

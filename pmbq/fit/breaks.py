@@ -25,7 +25,7 @@ def likeliest_breaks(problem: Problem, base: MemberFit) -> list[Break]:
     # Jumps can part a few noisy counts exactly, and the fit would then deny that there is any noise.
     if problem.has_noisy_counts or len(problem.rows) < _FEWEST_NODES or not np.isfinite(base.log_evidence):
         return []
-    draw = base.laplace_draws(np.zeros((1, base.density.dim)))
+    draw = base.at_mode
     if not (gaps := _gaps(Surrogate(problem, draw), [each.axis for each in base.member.breaks])):
         return []
     baseline, found = log_likelihood(problem, draw)[0], []
@@ -53,6 +53,19 @@ def within(problem: Problem, earlier: Break) -> list[Break]:
     ]
 
 
+def of_other_kind(problem: Problem, fit: MemberFit, fitted: Break) -> Break:
+    """A jump in the gap where a kink has settled, or a kink around a jump."""
+    places = np.unique(problem.observations.nodes[fitted.axis])
+    low = np.searchsorted(places, fit.at_mode["break_place"][0, fitted.axis]) - 1
+    gap, wider = _around(places, int(np.clip(low, 0, len(places) - 2)))
+    return Break("jump", fitted.axis, *gap) if fitted.kind == "kink" else Break("kink", fitted.axis, *wider)
+
+
+def _around(places: np.ndarray, low: int) -> tuple[list[float], list[float]]:
+    """The ends of the gap above this place, and its ends with the gap on either side."""
+    return places[low : low + 2].tolist(), places[[max(low - 1, 0), min(low + 2, len(places) - 1)]].tolist()
+
+
 def _gaps(surrogate: Surrogate, taken: list[int]) -> list[tuple]:
     """The axis of each gap to try, its ends, and its ends with the gap on either side."""
     residual, sd, _ = surrogate.leave_one_out()
@@ -65,8 +78,7 @@ def _gaps(surrogate: Surrogate, taken: list[int]) -> list[tuple]:
         spread = np.linspace(0, last - 1, budget // len(axes)).round()
         for low in np.unique(np.concatenate([spread, beside, beside - 1])).astype(int):
             if 0 <= low < last:
-                wider = places[[max(low - 1, 0), min(low + 2, last)]]
-                gaps.append((axis, places[low : low + 2].tolist(), wider.tolist()))
+                gaps.append((axis, *_around(places, low)))
     return gaps[:: 1 + len(gaps) // (2 * budget)]
 
 

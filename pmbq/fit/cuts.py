@@ -98,14 +98,10 @@ def is_suspect(problem: Problem, best: MemberFit) -> bool:
         return False
     if member.kernel or member.is_broken:
         return True
-    residual, sd, values = Surrogate(problem, _at_mode(best)).leave_one_out()[:, 0]
+    residual, sd, values = Surrogate(problem, best.at_mode).leave_one_out()[:, 0]
     # With few axes, even the smoothest kernel can bend to meet the nodes beyond a threshold.
     bent = dim <= _FEW_AXES and np.abs(residual).max() > _RESOLVED * values.std()
     return bool(bent or _surprises(residual, sd).max() > _SURPRISING)
-
-
-def _at_mode(fit: MemberFit) -> Draws:
-    return fit.laplace_draws(np.zeros((1, fit.density.dim)))
 
 
 def _surprises(residual: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -114,7 +110,7 @@ def _surprises(residual: np.ndarray, sd: np.ndarray) -> np.ndarray:
 
 def likeliest_cut(problem: Problem, plain: MemberFit, earlier: list[cuts.Cut]) -> cuts.Cut | None:
     """A cut that is worth adding to this member, which has no warp or break."""
-    data, dim, draw = problem.observations, problem.specification.measure.dim, _at_mode(plain)
+    data, dim, draw = problem.observations, problem.specification.measure.dim, plain.at_mode
     surprises = _surprises(*Surrogate(problem, draw).leave_one_out()[:2, 0])
     # With the cut to explain the roughness, f may be smooth on either side.
     lengthscale = np.maximum(draw["lengthscale"], typical_lengthscale(data.normal))
@@ -142,7 +138,7 @@ def likeliest_cut(problem: Problem, plain: MemberFit, earlier: list[cuts.Cut]) -
 def refined_cut(problem: Problem, fit: MemberFit) -> cuts.Cut | None:
     """A better cut than this member's, by its fitted hyperparameters, if there is one nearby."""
     assert fit.member.cut is not None
-    trials = _Trials(problem, _at_mode(fit))
+    trials = _Trials(problem, fit.at_mode)
     trials.add(fit.member.cut.surfaces(problem.specification.measure.dim)[:1])
     (before, _), surface = trials.best(1)[0], trials.likeliest()
     return cuts.cut_like(surface, trials.at_nodes) if trials.best(1)[0][0] > before else None

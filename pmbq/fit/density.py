@@ -16,6 +16,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import clone_replace, rewrite_graph, vectorize_graph
 
+from pmbq.fit.skew import Skew, bend
 from pmbq.gp import algebra
 from pmbq.gp.draws import Draws
 from pmbq.gp.sharing import across_cores
@@ -59,19 +60,15 @@ class _Template:
 
     @pytensor_flags()
     def log_density(self, example: list[np.ndarray]) -> tuple[Callable[..., Any], list[bool]]:
-        """A function of (z, wanted, factor, centre, edges, *inputs): the log density, and its gradient by z.
+        """A function of z that gives the log density and its gradient, and which other arguments it takes.
 
-        The variables lie end to end in centre + factor·z, and are cut apart at the edges. The function
-        takes only the arguments that the list marks. If `wanted` is 0 so is the gradient, at almost no cost.
+        Those are `wanted`, an affine map from z to a skew's coordinates, that skew, `edges` and the inputs.
+        The skew's position holds the variables end to end, and is cut apart at the edges. If `wanted` is 0,
+        so is the likelihood's gradient, at almost no cost.
         """
         if self._compiled is None:
-            z, wanted, factor, centre, edges = (
-                pt.dvector(),
-                pt.dscalar(),
-                pt.dmatrix(),
-                pt.dvector(),
-                pt.lvector(),
-            )
+            z, shift, centre, tilt = pt.dvectors(4)
+            wanted, (scale, factor), edges = pt.dscalar(), pt.dmatrices(2), pt.lvector()
             with interpreting():
                 terms = self.model.logp(sum=False)
             free = [self._symbols.free[each.name] for each in self.sampled for _ in each.variables]
@@ -79,14 +76,16 @@ class _Template:
                 terms[index] *= mask[0] if mask.ndim > terms[index].ndim else mask
             logp = pt.add(*(term.sum() for term in terms))
             logp = rewrite_graph(logp, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
-            values, flat = self.model.value_vars, centre + (factor * z).sum(1)
+            w, slope, turn = bend(shift + (scale * z).sum(1), tilt)
+            values, flat = self.model.value_vars, centre + (factor * w).sum(1)
             gradient = pt.concatenate([each.ravel() for each in pt.grad(wanted * logp, values)])
             pieces = {
                 value: flat[edges[index] : edges[index + 1]] if value.ndim else flat[edges[index]]
                 for index, value in enumerate(values)
             }
-            outputs = clone_replace([logp, (factor * gradient[:, None]).sum(0)], pieces)
-            inputs = [z, wanted, factor, centre, edges, *self.inputs]
+            by_u = (factor * gradient[:, None]).sum(0) * slope + turn / slope
+            outputs = clone_replace([logp + pt.log(slope).sum(), (scale * by_u[:, None]).sum(0)], pieces)
+            inputs = [z, wanted, shift, scale, centre, factor, tilt, edges, *self.inputs]
             used = needed(inputs, outputs)
             self._compiled = jit([*compress(inputs, used)], outputs, [*compress(example, used)]), used
         return self._compiled
@@ -156,14 +155,20 @@ class Density:
             :, self.free
         ]
         if self.dim:
-            self._at = self.whitened(np.zeros(self.dim), np.eye(self.dim))
-            self._value_at = self._bind(self._arguments, np.zeros(self.dim), np.eye(self.dim), gradient=False)
+            self._at, self._value_at = (self._bind(self._arguments, gradient=each) for each in (True, False))
 
     def _bind(
-        self, numbers: list[np.ndarray], centre: np.ndarray, factor: np.ndarray, *, gradient: bool = True
+        self,
+        numbers: list[np.ndarray],
+        affine: tuple[np.ndarray, np.ndarray] | None = None,
+        skew: Skew | None = None,
+        *,
+        gradient: bool = True,
     ) -> LogDensity:
-        affine = as_argument(self._spread @ factor), self._spread @ centre
-        arguments = (as_argument(gradient), *affine, self._edges, *numbers)
+        plain = Skew.none(self.dim)
+        skew, affine = skew or plain, affine or (plain.centre, plain.factor)
+        maps = gradient, *affine, self._spread @ skew.centre, self._spread @ skew.factor, skew.tilt
+        arguments = (*map(as_argument, maps), self._edges, *numbers)
         function, used = self._template.log_density([self.prior_draws[0].copy(), *arguments])
         arguments = tuple(compress(arguments, used[1:]))
 
@@ -175,9 +180,9 @@ class Density:
 
         return at
 
-    def whitened(self, centre: np.ndarray, factor: np.ndarray) -> LogDensity:
-        """This density as a function of z, at the position centre + factor·z."""
-        return self._bind(self._arguments, centre, factor)
+    def whitened(self, centre: np.ndarray, factor: np.ndarray, skew: Skew) -> LogDensity:
+        """The density of z, where centre + factor·z is in the skew's coordinates."""
+        return self._bind(self._arguments, (centre, factor), skew)
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density, which is −inf where it cannot be computed, and its gradient."""
@@ -218,7 +223,7 @@ class Density:
             data.nodes[:, :1], data.normal, one, one, terms[:, None], terms, one, 0.0
         )
         inputs = self._inputs._replace(data=one_node, informative=0.0)
-        at = self._bind([*map(as_argument, flatten(inputs)[0])], np.zeros(self.dim), np.eye(self.dim))
+        at = self._bind([*map(as_argument, flatten(inputs)[0])], gradient=False)
         return np.array([at(position)[0] for position in as_argument(positions)])
 
     def draws(self, positions: np.ndarray) -> Draws:

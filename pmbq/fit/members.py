@@ -8,6 +8,7 @@ from scipy import special
 from pmbq.fit import bridge, jumps, nuts
 from pmbq.fit.density import Density
 from pmbq.fit.laplace import Mode, Normal, find_modes, starting_points
+from pmbq.fit.skew import Skew
 from pmbq.fit.tuning import Tuning
 from pmbq.gp.draws import Draws
 from pmbq.gp.sharing import across_cores
@@ -28,7 +29,7 @@ class MemberFit:
         self.log_evidence_error, self._can_jump, self._bridged = 0.0, True, 0
         self.chains: nuts.Chains | None = None
         self.log_evidence = special.logsumexp([mode.log_evidence for mode in modes] or [-np.inf])
-        self._tuning = Tuning(modes[0].normal) if modes else None
+        self._tuning: Tuning | None = None
 
     @property
     def log_weight(self) -> float:
@@ -46,14 +47,24 @@ class MemberFit:
         """Laplace's approximation at each, the one with most mass first."""
         return self._modes
 
+    @property
+    def at_mode(self) -> Draws:
+        return self.laplace_draws(np.zeros((1, self.density.dim)))
+
     def laplace_draws(self, z: np.ndarray) -> Draws:
         """Draws from the normal at the main mode, given a row of standard normals for each."""
         return self.density.draws(self._modes[0].normal.colour(z))
 
     def sample(self, rng: np.random.Generator, chains: int, draws: int) -> nuts.Chains:
         """Lengthen the chains by `draws`. A single chain only steers, so it is a rough one."""
-        assert self._tuning is not None
         if self.density.dim:
+            if self._tuning is None:
+                centre, factor = self._modes[0].normal.centre, self._modes[0].normal.factor
+                self._tuning = Tuning.within(
+                    Skew.measured(self.density.log_density, centre, factor)
+                    if chains > 1
+                    else Skew(centre, factor, np.zeros(len(centre)))
+                )
             starts = self._first_starts(rng, chains) if self.chains is None else self.chains.positions[:, -1]
             burn_in = _BURN_IN * (self.chains is None and chains > 1)
             if burn_in:  # one chain tunes for all

@@ -57,7 +57,7 @@ def sample(
 ) -> tuple[Chains, Tuning]:
     """Run a chain from each start; return the chains, and the tuning for the next run."""
     seeds = rng.integers(2**63, size=len(starts)).tolist()
-    whitened, chains = tuning.normal.whiten(starts), []
+    whitened, chains = tuning.normal.whiten(tuning.skew.coordinates(starts)), []
     for group in chunks(len(starts), THREADS if density.entries >= _PARALLEL_FROM**2 else 1):
         with ExitStack() as on_failure:  # on Ctrl-C, no chain may run on
             running = []
@@ -72,7 +72,8 @@ def sample(
     acceptance, logp, statistics = table[..., 0], table[..., 1], table[..., 2:]
     step_size = np.exp(np.log(statistics[..., STATISTICS.index("step_size")]).mean())
     learnt = tuning.learnt(np.concatenate(z), np.concatenate(gradients), step_size, acceptance.mean())
-    return Chains(tuning.normal.colour(z), logp, statistics), learnt
+    positions, log_jacobian = tuning.skew.positions(tuning.normal.colour(z))
+    return Chains(positions, logp - log_jacobian, statistics), learnt
 
 
 class _Chain:
@@ -89,7 +90,7 @@ class _Chain:
         depth: int,
     ) -> None:
         centre, factor = tuning.normal.centre, tuning.normal.factor
-        height, slope = density.whitened(centre, factor)(np.ascontiguousarray(start))
+        height, slope = density.whitened(centre, factor, tuning.skew)(np.ascontiguousarray(start))
         if tuning.step_size is None:
             self._tune, self._unit, options = tune, np.ones(density.dim), {}
         else:
@@ -97,7 +98,7 @@ class _Chain:
             # identity in whitened coordinates, and one step of tuning leaves it so.
             self._tune, self._unit = 1, np.where(slope == 0, 1.0, np.abs(slope))
             options = {"step_size_adapt_method": str(tuning.step_size)}
-        scaled = density.whitened(centre, factor * self._unit)
+        scaled = density.whitened(centre, factor * self._unit, tuning.skew)
         at_start = [(height, slope * self._unit)]  # computed anew, it would differ by rounding noise
 
         def logp(z: np.ndarray) -> tuple[float, np.ndarray]:

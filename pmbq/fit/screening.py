@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pmbq.fit.breaks import likeliest_breaks, within
+from pmbq.fit.breaks import likeliest_breaks, of_other_kind, within
 from pmbq.fit.cuts import is_suspect, likeliest_cut, refined_cut
 from pmbq.fit.density import Density
 from pmbq.fit.members import MemberFit, approximate, member_weights
@@ -88,6 +88,21 @@ class _Search:
             if self.best(member).log_weight > self.best().log_weight - 2:
                 self.climb(member)
 
+    def swap_kinds(self) -> None:
+        """Try the best member's kinks as jumps, and the reverse. The scan can mistake one for the other."""
+        for index in range(len(self.best().member.breaks)):
+            best = self.best()
+            breaks = list(best.member.breaks)
+            breaks[index] = of_other_kind(self._problem, best, breaks[index])
+            member = best.member._replace(breaks=tuple(breaks))
+            # A kink that was tried in another window must not count twice.
+            if breaks[index].kind == "jump" or all(
+                _unplaced(each).breaks != _unplaced(member).breaks for each in self.fits
+            ):
+                self.add([member, member._replace(kernel=0, warp=self._scalings[0][0], stretched=0)], best)
+                if self.best(member).log_weight > best.log_weight - _NEGLIGIBLE:
+                    self.climb(member)
+
     def cut_across(self) -> None:
         earlier = [each.cut for each in self._known if each.cut][:1]
         plain = [
@@ -135,12 +150,7 @@ class _Search:
             }
 
     def run(self) -> None:
-        if planes := [
-            Member(0, warp, sloped=True)
-            for warp in self._problem.warps
-            if _is_plane(self._problem.under(warp))
-        ]:
-            self.add(planes)
+        if self.add(planes(self._problem)):
             return
         kernels, remembered = self._problem.specification.kernels, next(iter(self._known), None)
         middling = next((k for k in self._kernels if isinstance(kernels[k], Matern52)), 0)
@@ -154,6 +164,7 @@ class _Search:
                 self.break_once_more(best)
         if remembered is not None and remembered[1:3] in self._scalings and remembered.breaks:
             self.recall(remembered)
+        self.swap_kinds()
         if allows_cuts(self._problem):
             self.cut_across()
         self.cross()
@@ -162,6 +173,10 @@ class _Search:
         if self._drawn:
             starts = {fit.member: fit.mode for fit in plausible(self.fits.values())}
             self.fits |= {fit.member: fit for fit in approximate(self._problem, starts, self._drawn)}
+
+
+def planes(problem: Problem) -> list[Member]:
+    return [Member(0, warp, sloped=True) for warp in problem.warps if _is_plane(problem.under(warp))]
 
 
 def _is_plane(problem: Problem) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from pmbq.fit.members import member_weights
-from pmbq.fit.screening import Modes, plausible, screen
+from pmbq.fit.screening import Modes, planes, plausible, screen
 from pmbq.gp.algebra import Summary
 from pmbq.gp.draws import Arrays, Draws, grouped, ungrouped
 from pmbq.gp.weighted import resample
@@ -89,6 +89,11 @@ class Steering:
         return Surrogate(self.problem, draws.replace(amplitude=draws["amplitude"] * factor).take(rows))
 
 
+def _on_offer(problem: Problem) -> tuple:
+    """What decides the members. Draws cannot be reweighted across a change in it."""
+    return problem.featureless, problem.integrated, problem.warps, planes(problem)
+
+
 def steer(
     specification: Specification,
     data: Data,
@@ -101,7 +106,7 @@ def steer(
         then = kind.build(specification, data.take(slice(last.sampled_on)))
         with np.errstate(over="ignore", invalid="ignore"):  # a new value may dwarf the earlier ones
             now = kind.build(specification, data, like=then).rounded()
-        if (now.featureless, now.integrated, now.warps) == (then.featureless, then.integrated, then.warps):
+        if _on_offer(now) == _on_offer(then):
             reweighted = Steering(now, last, Surrogate(now, last.draws).summarise())
             if not reweighted.is_stale(len(data)):
                 return reweighted

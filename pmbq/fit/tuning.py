@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmbq.fit.laplace import Normal
+from pmbq.fit.skew import Skew
 
 _REJECTION = 0.24  # one less the acceptance that the step size aims at; a little over NUTS's usual 0.2
 _STEP_CHANGE = (0.4, 1.7)  # the least and the greatest factor on the step size after one run
@@ -17,10 +18,15 @@ _CAREFUL_STEP = 0.6  # the factor on the step size after a divergence
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    normal: Normal  # NUTS runs in the coordinates that this whitens
+    skew: Skew
+    normal: Normal  # NUTS runs in the skew's coordinates, whitened by this
     step_size: float | None = None  # None leaves each chain to tune itself
     draws: int = 0  # that the normal has learnt from
     rejection: float = _REJECTION
+
+    @classmethod
+    def within(cls, skew: Skew) -> "Tuning":
+        return cls(skew, Normal(np.zeros_like(skew.tilt), np.eye(len(skew.tilt))))
 
     def learnt(self, z: np.ndarray, gradients: np.ndarray, step_size: float, acceptance: float) -> "Tuning":
         """Take in a run's draws and the gradients at them, both in its whitened coordinates.
@@ -38,7 +44,9 @@ class Tuning:
         change = np.clip(np.sqrt(self.rejection / (1.001 - acceptance)), *_STEP_CHANGE)
         weight = min(count / _FULL_WEIGHT_DRAWS, 1)
         normal = Normal(self.normal.centre, self.normal.factor @ factor)
-        return Tuning(normal, float(step_size * change**weight), self.draws + count, self.rejection)
+        return replace(
+            self, normal=normal, step_size=float(step_size * change**weight), draws=self.draws + count
+        )
 
     def careful(self) -> "Tuning":
         """With shorter steps, against divergences."""

@@ -13,6 +13,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from numba.core import event
+from pytensor.compile.mode import get_mode
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -22,6 +23,8 @@ type Tensor = Any  # a NumPy array or a PyTensor variable
 
 on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=lambda: None)
 _configuring = threading.RLock()
+# Checks that pmbq's own shapes agree would only lengthen the compilation.
+_MODE = get_mode("NUMBA").including("local_remove_all_assert")
 
 
 @contextmanager
@@ -55,7 +58,7 @@ def jit(
     """Compile a graph, for arguments like `example`, to a Numba function that releases the GIL."""
     # With fast maths, code from the disk cache rounds differently from new code.
     with pytensor_flags(numba__fastmath=False):
-        function = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        function = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore").vm.jit_fn
         function.targetoptions["nogil"] = True
         with event.install_listener("numba:compile", _Announcer(function)):
             function(*example)

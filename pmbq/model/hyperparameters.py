@@ -192,13 +192,8 @@ HYPERPARAMETERS = (
         unit=lambda problem, kernel: problem.scale,
         origin=lambda problem: problem.shift,
     ),
-    Hyperparameter(
-        "slope",
-        "the sd of a linear trend's slopes, over the amplitude, {}",
-        (Variable("slope", partial(pm.LogNormal, mu=3.0, sigma=5.0)),),
-        is_free=lambda problem, member: member.sloped,
-        neutral=0.0,
-    ),
+    # The sd of a linear trend's slopes, over the amplitude. A plane's member sets it.
+    Hyperparameter("slope", "", (), is_free=lambda problem, member: False, neutral=0.0),
     Hyperparameter(
         "curvature",
         "the log of the values' curvature, 1 + 8 tanh({} / 4)",

@@ -18,6 +18,8 @@ from pmbq.model.priors import Prior
 from pmbq.model.problem import Problem
 from pmbq.model.unexplored import Unexplored
 
+_FLAT_SLOPE = 1e9  # amplitudes: a prior this wide leaves a plane's slopes to the data
+
 
 class Inputs(NamedTuple):
     """The numbers in a model. They change from one problem to the next without changing its graph."""
@@ -57,6 +59,8 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
         places = np.unique(np.append(ends, data.nodes[axis]).clip(ends[0], ends[1]))
         window[:, axis] = *ends, min(np.ptp(places), 10 * np.diff(places).min())
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
+    if member.sloped:
+        fixed["slope"] = np.array(_FLAT_SLOPE)
     if member.cut:
         fixed |= {name: each[0] for name, each in member.cut.draws(data.normal > 0, 1).items()}
     counts = problem.freedom, problem.integrated, not problem.featureless

@@ -88,7 +88,7 @@ class Diagnostics:
     @property
     def outside_nodes(self) -> float:
         """The share of the measure outside the box that the nodes span, where the result extrapolates."""
-        return float(1 - np.clip(1 - self._posterior.surrogate.unexplored.mass.sum(0), 0, 1).prod())
+        return self._posterior.surrogate.unexplored.outside
 
     @property
     def kernel_weights(self) -> dict[str, float]:
