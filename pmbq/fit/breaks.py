@@ -17,6 +17,7 @@ _JUMP, _FOCUS, _SMOOTHER = 2.0, 0.15, 1.5  # a trial break's size, and the lengt
 # Nats. Fitting the other hyperparameters anew can gain this much more than the scan did.
 _PROMISING = -4.0
 _STRIKING = 3.0  # nats that the scan itself gains
+_MOST_IN_A_RANGE = 4  # nodes between a kink's two ends; with more, the ends move in
 _RIVAL, _MOST_RIVALS = 2.0, 2  # nats, and how many: gaps that are about as good as the best for a jump
 
 
@@ -37,20 +38,22 @@ def likeliest_breaks(problem: Problem, base: MemberFit) -> list[Break]:
         # A rough kernel may be a kink's doing, which shows only once the kernel is a smoother one.
         least = -np.inf if kind == "kink" and base.member.kernel > 1 else _PROMISING
         found += [breaks[row] for row in order if gains[row] > max(least, gains.max() - _RIVAL)]
-        # Close nodes on either side of a jump make its prior small, but a fit can gain far more than that.
-        if kind == "jump" and fits.max() > _STRIKING and breaks[fits.argmax()] not in found:
+        # Close nodes on either side of a break make its prior small, but a fit can gain far more than that.
+        if fits.max() > _STRIKING and breaks[fits.argmax()] not in found:
             found.append(breaks[fits.argmax()])
     return found
 
 
-def within(problem: Problem, earlier: Break) -> list[Break]:
-    """Where a break may now lie. New nodes may have split the gap that a jump was in."""
+def within(problem: Problem, earlier: Break, place: float) -> list[Break]:
+    """Where a break that was fitted at this place may now lie, since new nodes have closed in on it."""
     places = np.unique(problem.observations.nodes[earlier.axis])
-    inside = places[(earlier.low < places) & (places < earlier.high) & (earlier.kind == "jump")]
-    return [
-        earlier._replace(low=low, high=high)
-        for low, high in pairwise([earlier.low, *inside.tolist(), earlier.high])
-    ]
+    inside = places[(earlier.low < places) & (places < earlier.high)]
+    edges = [earlier.low, *inside.tolist() * (earlier.kind == "jump"), earlier.high]
+    if earlier.kind == "kink" and len(inside) > _MOST_IN_A_RANGE:
+        # A pole's place can be known to a millionth of its first range, which no optimiser could follow.
+        reach = float(np.sort(np.abs(inside - place))[2])
+        edges = [place - reach, place + reach]
+    return [earlier._replace(low=low, high=high) for low, high in pairwise(edges)]
 
 
 def of_other_kind(problem: Problem, fit: MemberFit, fitted: Break) -> Break:

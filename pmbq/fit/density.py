@@ -204,6 +204,12 @@ class Density:
         other = np.array([moved.get(name, each) for name, each in zip(names, start, strict=True)])
         return [other] * ("level_smoothing_shared" in names)
 
+    def unplaced(self, widened: np.ndarray, axes: int | slice = slice(None)) -> np.ndarray:
+        """Without the places of its breaks, each of which holds only within its own member's range."""
+        out = widened.copy()
+        out[np.flatnonzero(self._names == "break_place_raw")[axes]] = np.nan
+        return out
+
     def widened(self, position: np.ndarray) -> np.ndarray:
         """A position in terms that all members share: NaN stands for a variable that this one lacks."""
         return np.where(self.free, self._spread @ position, np.nan)

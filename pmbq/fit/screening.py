@@ -42,13 +42,19 @@ class _Search:
         ]
         return max(among, key=lambda fit: fit.log_weight)
 
+    def _start(self, member: Member, near: MemberFit | None) -> np.ndarray | None:
+        if member in self._known:
+            return self._known[member]
+        alike = self._alike.get(_unplaced(member))
+        if near is None:
+            return alike
+        if alike is None or len(alike) != len(near.mode):
+            return near.mode
+        unplaced = near.density.unplaced(alike)
+        return np.where(np.isnan(unplaced) & (near.member.breaks == member.breaks), near.mode, unplaced)
+
     def add(self, members: Iterable[Member], near: MemberFit | None = None) -> bool:
-        start = None if near is None else near.mode
-        new = {
-            each: self._known.get(each, self._alike.get(_unplaced(each), start))
-            for each in members
-            if each not in self.fits
-        }
+        new = {each: self._start(each, near) for each in members if each not in self.fits}
         rival = max((fit.log_weight for fit in self.fits.values()), default=-np.inf) - 2 * _NEGLIGIBLE
         self.fits |= {fit.member: fit for fit in approximate(self._problem, new, rival=rival)}
         return bool(new)
@@ -124,7 +130,8 @@ class _Search:
 
     def recall(self, member: Member) -> None:
         """Try the last search's breaks again. A scan can miss one that the nodes have closed in on."""
-        mode = self._known[member]
+        mode, was = self._known[member], Density(self._problem, member)
+        places = was.draws(was.narrowed(mode)[None])["break_place"][0]
 
         def height(each: Member) -> float:
             density = Density(self._problem, each)
@@ -132,10 +139,11 @@ class _Search:
 
         for index, earlier in enumerate(member.breaks):
             before, after = member.breaks[:index], member.breaks[index + 1 :]
-            options = [
-                member._replace(breaks=(*before, each, *after)) for each in within(self._problem, earlier)
-            ]
-            member = max(options, key=height)
+            ranges = within(self._problem, earlier, float(places[earlier.axis]))
+            member = max((member._replace(breaks=(*before, each, *after)) for each in ranges), key=height)
+            if earlier.kind == "kink" and member.breaks[index] != earlier:  # its place is now the middle
+                mode = was.unplaced(mode, earlier.axis)
+        self._known = self._known | {member: mode}
         self.add([member])
         if self.best(member) is self.best():
             self.climb(member)

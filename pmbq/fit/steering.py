@@ -75,7 +75,8 @@ class Steering:
 
     def is_stale(self, rows: int) -> bool:
         growth, size = rows / self.particles.sampled_on, 1 / (self.weights**2).sum()
-        if not np.isfinite(self.summary.misfit).all():  # a new value lies outside a draw's warp
+        # A new value may lie outside a draw's warp, or overflow in the units of the earlier ones.
+        if not np.isfinite(self.summary.misfit + self.summary.log_determinant).all():
             return True
         return len(self.weights) > 1 and any(growth >= least and size < enough for least, enough in _STALE)
 

@@ -15,7 +15,7 @@ from pmbq.model.cuts import region_above
 from pmbq.model.hyperparameters import Axes, Hyperparameter, hyperparameters_of, named
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior
-from pmbq.model.problem import Problem
+from pmbq.model.problem import Problem, snap
 from pmbq.model.unexplored import Unexplored
 
 _FLAT_SLOPE = 1e9  # amplitudes: a prior this wide leaves a plane's slopes to the data
@@ -56,8 +56,9 @@ def describe(problem: Problem, member: Member) -> tuple[Inputs, Layout]:
             given[each.name] = stated
     window = np.zeros((3, len(data.normal)))
     for _, axis, *ends in member.breaks:
-        places = np.unique(np.append(ends, data.nodes[axis]).clip(ends[0], ends[1]))
-        window[:, axis] = *ends, min(np.ptp(places), 10 * np.diff(places).min())
+        places = np.unique(snap(data.nodes[axis]))
+        gaps = np.diff(places[(ends[0] <= places) & (places <= ends[1])])
+        window[:, axis] = *ends, (10 * gaps).min(initial=np.ptp(ends))
         fixed["break_width"][axis] = np.ptp(ends)  # that of a jump is the gap that it lies in
     if member.sloped:
         fixed["slope"] = np.array(_FLAT_SLOPE)
