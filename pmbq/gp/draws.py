@@ -35,7 +35,9 @@ class Draws(dict[str, np.ndarray]):
         return Draws(self | columns)
 
     def each(self) -> Iterator[Draw]:
-        return (dict(zip(self, row, strict=True)) for row in zip(*self.values(), strict=True))
+        """Without the member, since a formula is built anew for each set of names."""
+        columns = {name: each for name, each in self.items() if name != "member"}
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
     @staticmethod
     def join(parts: Sequence["Draws"]) -> "Draws":

@@ -16,12 +16,15 @@ from numba.core import event
 from pytensor.compile.mode import get_mode
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit
 
 from pmbq.gp.sharing import stop_if_unwanted
 
 type Tensor = Any  # a NumPy array or a PyTensor variable
 
 on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=lambda: None)
+_NUMBERS = (np.ndarray, float)
 _configuring = threading.RLock()
 # Checks that pmbq's own shapes agree would only lengthen the compilation.
 _MODE = get_mode("NUMBA").including("local_remove_all_assert")
@@ -58,8 +61,15 @@ def jit(
     """Compile a graph, for arguments like `example`, to a Numba function that releases the GIL."""
     # With fast maths, code from the disk cache rounds differently from new code.
     with pytensor_flags(numba__fastmath=False):
-        function = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore").vm.jit_fn
-        function.targetoptions["nogil"] = True
+        graph = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore").vm.jit_fn.py_func
+        if key := CACHED_SRC_FUNCTIONS.get(graph):
+            # What PyTensor caches is a wrapper, in which Numba would optimise the whole graph a second time.
+            inner = graph.__globals__["jitable_func"].py_func
+            names = inner.__globals__ | {"__name__": __name__}
+            graph = compile_numba_function_src(
+                inner.__source__, inner.__name__, names, cache_key=f"pmbq{key}"
+            )
+        function = numba_njit(graph, final_function=True, cache=bool(key), nogil=True, no_cfunc_wrapper=True)
         with event.install_listener("numba:compile", _Announcer(function)):
             function(*example)
 
@@ -83,7 +93,9 @@ def flatten(tree: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
 
     def visit(branch: Iterable[Any]) -> None:
         for item in branch:
-            if isinstance(item, tuple):
+            if isinstance(item, _NUMBERS):  # by far the most common, so it is asked first
+                leaves.append(item)
+            elif isinstance(item, tuple):
                 visit(item)
             elif isinstance(item, dict):
                 structure.extend(item)

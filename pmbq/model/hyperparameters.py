@@ -335,4 +335,4 @@ def complete(saved: Arrays) -> Draws:
     count, dim = saved["lengthscale"].shape
     listed = HYPERPARAMETERS + named(saved)  # in this order, which is part of a formula's structure
     neutral = {each.name: np.full((count, *each.shape(dim)), each.neutral) for each in listed}
-    return Draws(neutral | {"warp": np.zeros(count, int)} | saved)
+    return Draws(neutral | {"kernel": saved["kernel"], "warp": np.zeros(count, int)} | saved)

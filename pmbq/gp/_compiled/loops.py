@@ -1,4 +1,8 @@
-"""Numba loops as PyTensor operations."""
+"""Numba loops as PyTensor operations.
+
+A loop is compiled once, and graphs call it by name. Numba would otherwise copy it into each graph, and
+optimise it there again, three times over.
+"""
 
 import functools
 import zlib
@@ -8,13 +12,18 @@ from typing import Any
 
 import numba
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from pmbq.gp.tracing import Tensor
+from pmbq.gp.tracing import Tensor, as_argument
 
 # Stated, or a loop would inherit fast maths from a user's model, and lose its rounding steps.
 loop = numba.njit(error_model="numpy", fastmath=False)
@@ -33,7 +42,7 @@ class LoopOp(Op):
         return Apply(self, arrays, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
-        results = type(self).function(*map(np.asarray, inputs))
+        results = _compiled(type(self), tuple(map(np.ndim, inputs)))(*map(as_argument, inputs))
         for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = result
 
@@ -43,10 +52,58 @@ def connected(cotangents: Sequence[Tensor]) -> list[Tensor]:
     return [0.0 if isinstance(each.type, DisconnectedType) else each for each in cotangents]
 
 
+def _symbol(op: type[LoopOp], ndims: tuple[int, ...]) -> str:
+    return "_".join(map(str, ("pmbq", op.__name__, *ndims)))
+
+
+@functools.cache
+def _compiled(op: type[LoopOp], ndims: tuple[int, ...]) -> Any:
+    """For contiguous arrays, through PyTensor's disk cache. The checksum keeps out other versions."""
+    source, key = "def run(*arrays): return function(*arrays)", f"{_symbol(op, ndims)}_{_checksum()}"
+    function = compile_numba_function_src(
+        source, "run", {"__name__": __name__, "function": op.function}, cache_key=key
+    )
+    compiled = numba.njit(function, cache=pytensor.config.numba__cache, nogil=True, no_cfunc_wrapper=True)
+    compiled.compile((types.StarArgTuple([types.Array(types.float64, ndim, "C") for ndim in ndims]),))
+    return compiled
+
+
 @register_funcify_default_op_cache_key(LoopOp)
-def _compile(op: LoopOp, **kwargs: Any) -> tuple[Callable[..., Any], int]:
-    # The checksum keeps PyTensor's disk cache from serving another version of the loop.
-    return type(op).function, _checksum()
+def _link(op: LoopOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], int]:
+    ndims = tuple(each.ndim for each in node.inputs)
+    (compiled,) = _compiled(type(op), ndims).overloads.values()
+    symbol, returned = _symbol(type(op), ndims), compiled.signature.return_type
+    wanted = tuple(compiled.signature.args[0])
+    binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+    @extending.intrinsic
+    def call(typing_context: Any, given: types.BaseTuple) -> tuple[Any, Any]:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: list[ir.Value]) -> ir.Value:
+            arrays, copies = cgutils.unpack_tuple(builder, packed[0]), []
+            for index in (index for index, kind in enumerate(given) if kind.layout != "C"):
+                copying = wanted[index](given[index])
+                arrays[index] = context.compile_internal(builder, _copy, copying, [arrays[index]])
+                copies.append((wanted[index], arrays[index]))
+            convention = context.call_conv
+            declared = convention.get_function_type(returned, wanted)
+            function = cgutils.get_or_insert_function(builder.module, declared, symbol)
+            status, result = convention.call_function(builder, function, returned, wanted, arrays)
+            for copy in copies:
+                context.nrt.decref(builder, *copy)
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return result
+
+        return returned(given), generate
+
+    def by_name(*arrays: np.ndarray) -> Any:
+        return call(arrays)
+
+    return numba_njit(by_name), _checksum()
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    return array.copy()
 
 
 @functools.cache
