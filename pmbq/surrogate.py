@@ -13,8 +13,8 @@ from pmbq.gp.draws import Draw, Draws
 from pmbq.gp.functionals import Functional
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.sharing import across_cores, chunks
-from pmbq.gp.warps import Link
-from pmbq.model.cuts import region_above
+from pmbq.gp.warps import Link, has_cut
+from pmbq.model.cut_region import region_above
 from pmbq.model.problem import WARPS, Problem
 from pmbq.model.unexplored import Unexplored
 
@@ -80,7 +80,7 @@ class Surrogate:
     @property
     def cut(self) -> np.ndarray:
         """Whether each draw has a cut, which is a break on every axis."""
-        return self.draws["cut_slope"].any(1)
+        return has_cut(self.draws)
 
     @cached_property
     def above_cuts(self) -> Region | None:

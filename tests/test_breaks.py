@@ -76,6 +76,37 @@ def test_a_break_beyond_the_nodes_agrees_with_simulating_it(seed):
     assert prior.reduction(point[None])[0] == pytest.approx((variance * passed * mass**2).sum(), **close)
 
 
+def test_only_a_gap_that_holds_most_of_an_axis_is_unexplored():
+    specification = Specification.read([(0, 1)] * 2)
+    nodes = np.array([[0, 0], [1, 0.5], [0.1, 1], [0.9, 0.2]])
+    prior = Unexplored.of(Problem.build(specification, specification.read_data(nodes, nodes.sum(1))))
+    assert prior.outside == 0
+    assert prior.mass[2] == pytest.approx([0.3, 0])
+    deep, shallow, clear = prior.variance(np.array([[0.5, 0.75], [0.4, 0.75], [0.3, 0.75]]))
+    assert (shallow, clear) == pytest.approx((deep / 3, 0))
+
+
+def test_two_values_beyond_a_kink_leave_its_place_open():
+    x = np.array([0.77, -1.05, -0.66, -0.03, 3.18, -0.94, -2.3, 1.56, 1.82, 3.26, -4, 0.42, 1.94])
+    low, high = pmbq.from_data(x, 1 + x + 5 * np.maximum(x - 2, 0), stats.norm(), **QUIET).interval()
+    assert low < CASES["kink-in-tail"].truth < high
+
+
+def test_nuts_converges_at_a_pole_that_the_nodes_have_closed_in_on():
+    result, truth = CASES["inner-pole"](2), CASES["inner-pole"].truth
+    assert result.diagnostics.rhat <= 1.01
+    assert result.mean == pytest.approx(truth, rel=1e-3)
+
+
+def test_a_value_that_overflows_the_units_of_the_earlier_ones_is_taken_in():
+    quadrature = pmbq.Quadrature((0, 1), random_seed=0)
+    quadrature.tell([0.1, 0.2, 0.3, 0.6], [0, 0, 0, 1e-267])
+    quadrature.ask()
+    quadrature.tell([0.9], [0.5])
+    quadrature.ask()
+    assert 0.01 < quadrature.result().mean < 0.5
+
+
 def test_the_largest_gap_is_the_corner_that_has_no_node():
     point, mass = largest_gap(
         as_measure([(0, 1)] * 2), np.array([[0, 0], [0, 1], [1, 0], [0.8, 0.8]]), np.random.default_rng(0)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, stats
 
 import pmbq
 from pmbq.gp.draws import Draws
 from pmbq.model import cuts
+from pmbq.model.boxes import boxes_around
 from pmbq.model.hyperparameters import complete
 from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
@@ -24,23 +25,68 @@ def points(rng, count):
     return np.array([rng.random(count), rng.normal(size=count)])
 
 
+def in_random_boxes(rng, nodes, count):
+    """Which nodes each box holds, drawn as the docs say and apart from pmbq's own code."""
+    shares = np.array([nodes[0], stats.norm.cdf(nodes[1])])
+    faces = np.vstack([shares, 1 - shares]) < rng.random((count, 4, 1))
+    used = rng.random((count, 4)).argsort(1) < rng.choice([2, 3], (count, 1), p=[0.75, 0.25])
+    return (faces | ~used[..., None]).all(1)
+
+
+def chance_of(partition, sides):
+    return ((sides == partition).all(1) | (sides != partition).all(1)).mean()
+
+
 @settings(max_examples=5)
 @given(st.integers(0, 999))
 def test_a_partitions_chance_is_that_of_random_surfaces(seed):
     rng = np.random.default_rng(seed)
-    nodes, surfaces = points(rng, 7), rng.standard_normal((200_000, 5))
-    sides = surfaces @ (at_nodes := cuts.features(nodes, NORMAL)) > 0
-    first = np.ptp(sides.astype(int), axis=1).argmax()
-    chance = ((sides == sides[first]).all(1) | (sides != sides[first]).all(1)).mean()
-    cut = cuts.cut_like(surfaces[first], at_nodes)
+    nodes, thetas = points(rng, 7), rng.standard_normal((200_000, 5))
+    sides, boxed = thetas @ cuts.features(nodes, NORMAL) > 0, in_random_boxes(rng, nodes, 100_000)
+    first = sides[np.ptp(sides.astype(int), axis=1).argmax()]
+    cut = cuts.cut_like(first, nodes, NORMAL)
+    chance = (2 * chance_of(first, sides) + chance_of(first, boxed)) / 3
     assert cut.log_chance == pytest.approx(np.log(chance), abs=1.5)
-    above = cuts.heights(cut.draws(NORMAL, 48), nodes) > 0
-    assert (above == sides[first]).all() or (above != sides[first]).all()
+    assert chance_of(first, cuts.heights(cut.draws(NORMAL, 48), nodes) > 0) == 1
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_the_weights_of_boxes_add_up_to_their_chance(seed):
+    rng = np.random.default_rng(seed)
+    held = in_random_boxes(rng, nodes := points(rng, 5), 200_000)
+    inside = held[np.ptp(held.astype(int), axis=1).argmax()]
+    edges, weights = boxes_around(inside, nodes, NORMAL, rng)
+    assert weights.sum() == pytest.approx((held == inside).all(1).mean(), rel=0.15, abs=2e-4)
+    assert (((edges[:, :2, None] < nodes) & (nodes < edges[:, 2:, None])).all(1) == inside).all()
+
+
+def test_two_limits_at_once_are_found_and_measured():
+    def f(x):
+        return (2 + np.sin(x[0] + x[1])) * (x[0] > 0.3) * (x[1] < 0.6)
+
+    result, truth = (
+        pmbq.integrate(f, [(0, 1)] * 2, 36, **QUIET),
+        integrate.dblquad(lambda b, a: f([a, b]), 0.3, 1, 0, 0.6)[0],
+    )
+    low, high = result.interval()
+    assert low < truth < high
+    assert high - low < 0.1 * truth
+    # A curved surface would round the corner off.
+    assert result.predict([[0.34, 0.56]])[0] == pytest.approx(f([0.34, 0.56]), rel=0.15)
+
+
+def test_a_plane_is_given_up_as_soon_as_a_value_leaves_it():
+    quadrature = pmbq.Quadrature((0, 1), random_seed=0)
+    quadrature.tell(x := np.linspace(0, 0.7, 30), x)
+    quadrature.ask()
+    quadrature.tell([0.9], [3.0])
+    assert 0.7 < quadrature.ask().item() < 0.9
 
 
 def test_the_moments_across_a_cut_agree_with_a_fine_grid():
     nodes = points(rng := np.random.default_rng(0), 30)
-    surface = cuts.hyperparameters(np.array([[-0.5, 1.0, 0.7, 0.0, 0.8]]), NORMAL)
+    surface = cuts.hyperparameters(np.array([[0.0, -0.5, 1.0, 0.7, 0.0, 0.8]]), NORMAL)
     y = np.sin(2 * nodes[0] + nodes[1]) + 2 * (cuts.heights(surface, nodes)[0] > 0)
     specification = Specification.read([(0, 1), stats.norm()])
     problem = Problem.build(specification, specification.read_data(nodes.T, y))
@@ -101,4 +147,5 @@ def test_a_question_allows_for_the_way_across_a_kink():
 def test_a_factorial_design_is_not_taken_for_a_plane():
     corners = np.array(np.meshgrid(*[[0.0, 1.0]] * 4)).reshape(4, -1).T
     result = pmbq.from_data(corners, corners.sum(1), [(0, 1)] * 4, **QUIET)
-    assert np.ptp(result.interval()) > 0.01
+    low, high = result.interval()
+    assert low < 4 / 3 < 8 / 3 < high  # Σx² and Σ√x have the same values

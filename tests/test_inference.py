@@ -159,6 +159,31 @@ def test_the_tuning_finds_a_normals_covariance_from_few_draws():
     assert np.linalg.svd(np.linalg.solve(root, factor), compute_uv=False) == pytest.approx(1, abs=0.1)
 
 
+def test_a_skew_leans_away_from_a_wall_and_keeps_the_density():
+    def log_density(x):  # a log-gamma, whose wall is on the right, beside a normal
+        return x[:, 0] - np.exp(x[:, 0]) - x[:, 1] ** 2 / 2
+
+    skew = Skew.measured(log_density, np.zeros(2), np.eye(2))
+    assert skew.tilt[0] < -0.3
+    assert skew.tilt[1] == pytest.approx(0)
+    u = np.column_stack([np.linspace(-30, 30, 6001), np.zeros(6001)])
+    positions, log_jacobian = skew.positions(u)
+    assert np.exp(log_density(positions) + log_jacobian).sum() / 100 == pytest.approx(1)
+    assert skew.coordinates(positions) == pytest.approx(u, abs=1e-9)
+
+
+def test_the_compiled_density_in_skewed_coordinates_has_its_jacobian_and_gradient():
+    specification = Specification.read((0, 1), pmbq.Matern52())
+    density = Density(Problem.build(specification, specification.read_data(X, Y)), Member(0))
+    skew = Skew(np.array([0.1, -0.2]), np.array([[0.5, 0], [0.2, 0.4]]), np.array([0.6, -0.8]))
+    centre, factor, z = np.array([0.3, 0.1]), np.array([[1.2, 0.3], [-0.1, 0.7]]), np.array([0.4, -0.9])
+    at = density.whitened(centre, factor, skew)
+    position, log_jacobian = skew.positions(centre + factor @ z)
+    assert at(z)[0] == pytest.approx(density(position)[0] + log_jacobian)
+    differences = [(at(z + step)[0] - at(z - step)[0]) / 2e-4 for step in 1e-4 * np.eye(2)]
+    assert at(z)[1] == pytest.approx(differences, rel=1e-4)
+
+
 def test_chains_that_share_a_tuning_have_its_mass_matrix():
     """This rests on how nutpie sets its first mass matrix."""
     specification = Specification.read((0, 1), pmbq.Matern52())

@@ -1,5 +1,7 @@
 """Which cut would explain the data best: a search among surfaces, with all else held."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -7,6 +9,7 @@ from pmbq.fit.breaks import log_likelihood
 from pmbq.fit.members import MemberFit
 from pmbq.gp.draws import Draws
 from pmbq.model import cuts
+from pmbq.model.boxes import nearest_box
 from pmbq.model.problem import Problem, typical_lengthscale
 from pmbq.surrogate import Surrogate
 
@@ -16,48 +19,66 @@ _OUTERMOST, _SHARES = (1, 2, 3, 4, 6), (0.2, 0.3, 0.4, 0.5)  # of the nodes, tha
 _FEW_AXES, _RESOLVED = 3, 0.03  # the worst leave-one-out error, as a share of the values' sd
 _RIDGES = np.geomspace(0.1, 1e-9, 24)  # one for each of Newton's steps, which end near the widest margin
 _GAPS = 2
+_NEARLY_A_BOX = 2  # nodes on the wrong side of it
 _ROUNDS, _PARENTS, _TRIALS, _NUDGES = 4, 3, 16, 256  # each round tries so many new partitions near the best
 _TRIAL_WORK = 160_000  # a trial costs about the square of the nodes
 _PROMISING = 2.0  # nats an axis, which is less than any partition of many nodes costs in the prior
 
 
+class _Trial(NamedTuple):
+    log_likelihood: float
+    surface: np.ndarray
+    above: np.ndarray  # which nodes are
+
+
 class _Trials:
     def __init__(self, problem: Problem, draw: Draws) -> None:
-        self._problem, self._draw, self._normal = problem, draw, problem.observations.normal > 0
-        self.at_nodes = cuts.features(problem.observations.nodes, self._normal)
-        self._tried: dict[bytes, tuple[float, np.ndarray]] = {}
+        self._problem, self._draw = problem, draw
+        self._nodes = problem.observations.nodes, problem.observations.normal > 0
+        self.at_nodes = cuts.features(*self._nodes)
+        self._tried: dict[bytes, _Trial] = {}
 
     def add(self, surfaces: np.ndarray, most: int | None = None) -> None:
         """The first of these that part the nodes in new ways."""
-        sides = surfaces @ self.at_nodes > 0
+        shapes = Draws(cuts.hyperparameters(surfaces, self._nodes[1]))
+        sides = cuts.heights(shapes, self._nodes[0]) > 0
         keys = map(bytes, sides != sides[:, :1])
         new = {
             key: row for row, key in reversed(list(enumerate(keys))) if any(key) and key not in self._tried
         }
         if chosen := sorted(new, key=new.__getitem__)[:most]:
-            surfaces = surfaces[[new[key] for key in chosen]]
-            draws = self._draw.take(np.zeros(len(chosen), int)).replace(
-                **cuts.hyperparameters(surfaces, self._normal)
-            )
-            self._tried |= zip(
-                chosen, zip(log_likelihood(self._problem, draws), surfaces, strict=True), strict=True
-            )
+            rows = [new[key] for key in chosen]
+            draws = self._draw.take(np.zeros(len(rows), int)).replace(**shapes.take(rows))
+            trials = map(_Trial, log_likelihood(self._problem, draws), surfaces[rows], sides[rows])
+            self._tried |= zip(chosen, trials, strict=True)
 
-    def best(self, count: int) -> list[tuple[float, np.ndarray]]:
-        return sorted(self._tried.values(), key=lambda pair: -pair[0])[:count]
+    def boxes_like(self, above: np.ndarray) -> np.ndarray:
+        """Those that part the nodes in nearly this way."""
+        nearest = [nearest_box(each, *self._nodes) for each in (above, ~above) if each.any()]
+        kept = [edges for edges, let_in in nearest if let_in <= _NEARLY_A_BOX]
+        return cuts.boxed(np.reshape(kept, (-1, 2 * len(self._nodes[1]))))
+
+    def best(self, count: int) -> list[_Trial]:
+        return sorted(self._tried.values(), key=lambda each: -each.log_likelihood)[:count]
 
     def improve(self, rng: np.random.Generator) -> None:
-        parents = np.array([surface / np.linalg.norm(surface) for _, surface in self.best(_PARENTS)])
-        sizes = np.geomspace(0.005, 0.6, _NUDGES)[:, None] / np.sqrt(parents.shape[1])
+        best = self.best(_PARENTS)
+        boxes = self.boxes_like(best[0].above)
+        parents = np.array([best[0].surface, *boxes, *(each.surface for each in best[1:])])
+        parents /= np.where(parents[:, :1], 1.0, np.linalg.norm(parents, axis=1, keepdims=True))
+        sizes = np.geomspace(0.005, 0.6, _NUDGES)[:, None] / np.sqrt(len(self.at_nodes))
         nudged = parents[rng.geometric(0.6, _NUDGES).clip(max=len(parents)) - 1]
+        nudged[:, 1:] += sizes * rng.standard_normal((_NUDGES, len(self.at_nodes)))
         most = np.clip(_TRIAL_WORK // self.at_nodes.shape[1] ** 2, 4, _TRIALS)
-        self.add(nudged + sizes * rng.standard_normal(nudged.shape), most)
+        self.add(np.vstack([boxes, nudged]), most)
 
-    def likeliest(self) -> np.ndarray:
+    def likeliest(self, least: float) -> cuts.Cut | None:
+        """The best cut near those tried, if its log likelihood is over `least`."""
         rng = np.random.default_rng(0)
         for _ in range(_ROUNDS):
             self.improve(rng)
-        return self.best(1)[0][1]
+        (best,) = self.best(1)
+        return cuts.cut_like(best.above, *self._nodes) if best.log_likelihood > least else None
 
 
 def _planes(directions: list[np.ndarray], at_nodes: np.ndarray) -> np.ndarray:
@@ -71,7 +92,7 @@ def _planes(directions: list[np.ndarray], at_nodes: np.ndarray) -> np.ndarray:
         along = np.sort(direction @ at_nodes[1 : dim + 1])[::-1]
         offsets = -(along[beyond - 1] + along[beyond]) / 2 / at_nodes[0, 0]
         planes += [np.concatenate([[offset], direction, np.zeros(dim)]) for offset in offsets]
-    return np.array(planes)
+    return cuts.curved(np.array(planes))
 
 
 def _at_gaps(values: np.ndarray) -> np.ndarray:
@@ -120,19 +141,13 @@ def likeliest_cut(problem: Problem, plain: MemberFit, earlier: list[cuts.Cut]) -
     rising = np.linalg.lstsq(trials.at_nodes[: dim + 1].T, data.values)[0][1:]
     trials.add(_planes([rising, -rising, *scores.T[np.argsort(-surprises)[:_SUSPECTS]]], trials.at_nodes))
     off_plane = data.values - rising @ scores
-    trials.add(
-        np.array(
-            [_separating(each, trials.at_nodes) for each in (*_at_gaps(data.values), *_at_gaps(off_plane))]
-        )
-    )
+    partitions = *_at_gaps(data.values), *_at_gaps(off_plane)
+    trials.add(cuts.curved(np.array([_separating(each, trials.at_nodes) for each in partitions])))
+    trials.add(np.vstack([trials.boxes_like(each) for each in partitions]))
     for each in earlier:
         trials.add(each.surfaces(dim), _TRIALS)
-    if not trials.best(1):
-        return None
-    surface = trials.likeliest()
-    if trials.best(1)[0][0] < log_likelihood(problem, draw)[0] + _PROMISING * dim:
-        return None
-    return cuts.cut_like(surface, trials.at_nodes)
+    least = log_likelihood(problem, draw)[0] + _PROMISING * dim
+    return trials.likeliest(least) if trials.best(1) else None
 
 
 def refined_cut(problem: Problem, fit: MemberFit) -> cuts.Cut | None:
@@ -140,5 +155,4 @@ def refined_cut(problem: Problem, fit: MemberFit) -> cuts.Cut | None:
     assert fit.member.cut is not None
     trials = _Trials(problem, fit.at_mode)
     trials.add(fit.member.cut.surfaces(problem.specification.measure.dim)[:1])
-    (before, _), surface = trials.best(1)[0], trials.likeliest()
-    return cuts.cut_like(surface, trials.at_nodes) if trials.best(1)[0][0] > before else None
+    return trials.likeliest(trials.best(1)[0].log_likelihood) if trials.best(1) else None

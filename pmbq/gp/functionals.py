@@ -12,6 +12,7 @@ from pmbq.gp.draws import Draw, Draws
 from pmbq.gp.kernels import Correlation, Kernel
 from pmbq.gp.tracing import Tensor, traced
 from pmbq.gp.trend import Constant
+from pmbq.gp.warps import has_cut
 
 
 class Functional(ABC):
@@ -121,7 +122,7 @@ class ProductRules(Functional):
         def one(draw: Draw, rule: rules.Linearised) -> np.ndarray:
             correlation = kernels[draw["kernel"]].correlation
             mean = rules.kernel_mean(correlation, draw, rule.warped, rule.weights, points)
-            if self.region is None or not draw["cut_slope"].any():
+            if self.region is None or not has_cut(draw):
                 return mean
             return mean + cuts.kernel_mean(correlation, draw, self.region.atoms, self.region.weights, points)
 

@@ -10,6 +10,7 @@ the middle. The other two terms are a break: the first opens up a kink or a peak
 second parts the two sides of a jump.
 
 A cut is a jump across the axes. Every axis then jumps where Σ offset + slope·x + bend·x² turns positive.
+For a box of 1 or −1, the greatest or the least of those terms takes the place of their sum.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from pmbq.gp._compiled.warping import warp
 from pmbq.gp.draws import Draw
 from pmbq.gp.tracing import Tensor
 
-CUT = ("cut_offset", "cut_slope", "cut_bend")
+CUT = ("cut_offset", "cut_slope", "cut_bend", "cut_box")
 SHAPE = (
     "lengthscale",
     "stretch_low",
@@ -38,6 +39,11 @@ LINEAR, EXPONENTIAL, SQUARE = range(3)
 # known than this: its mean would rest on tails that no data support.
 MOST_LOG_VARIANCE = 2.0
 _SD_PER_RANGE = 0.3  # of typical values, so that curved ones keep an sd near 1
+
+
+def has_cut(draw: Draw) -> np.ndarray:
+    """For arrays, of one draw or of many. A slab that is centred on 0 has no slope, but it has a bend."""
+    return (draw["cut_slope"] != 0).any(-1) | (draw["cut_bend"] != 0).any(-1)
 
 
 def shape_of(draw: Draw) -> Tensor:

@@ -13,7 +13,7 @@ from pmbq.gp.warps import CUT
 from pmbq.inputs.data import Data
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
 from pmbq.inputs.tables import MAX_NODES
-from pmbq.model.cuts import CUT_ODDS, allows_cuts, hyperparameters
+from pmbq.model.cuts import CUT_ODDS, allows_cuts, hyperparameters, prior_surfaces
 from pmbq.model.members import BREAK_CHANCE, Break, Member, usual_stretch
 from pmbq.model.problem import Problem
 from pmbq.model.pymc_model import add_process
@@ -70,12 +70,15 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
         [*BREAK_CHANCE, ""], (count, 1), p=[*BREAK_CHANCE.values(), 1 - sum(BREAK_CHANCE.values())]
     )
     cut = (rng.random((count, 1)) < CUT_ODDS / (1 + CUT_ODDS)) & allows_cuts(problem) & (kind == "")
-    surfaces = hyperparameters(rng.standard_normal((count, 1 + 2 * measure.dim)), measure.normal)
+    surfaces = np.zeros((count, 2 + 2 * measure.dim))
+    if cut.any():
+        surfaces = prior_surfaces(measure.normal, count, rng)
+    shapes = hyperparameters(surfaces, measure.normal)
     return draws.replace(
-        **{name: surfaces[name] * cut for name in CUT},
+        **{name: shapes[name] * cut for name in CUT},
         **{name: draws[name] * stretched for name in ("stretch_low", "stretch_high", "lean", "skew")},
         break_place=measure.from_unit_cube(draws["break_place"]),
-        break_jump=draws["break_jump"] * axis * (kind == "jump") + surfaces["break_jump"] * cut,
+        break_jump=draws["break_jump"] * axis * (kind == "jump") + shapes["break_jump"] * cut,
         break_focus=draws["break_focus"] * axis * (kind == "kink"),
         noise=0 * draws["noise"],
         kernel=np.full(count, kernel),

@@ -11,7 +11,7 @@ from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, as_symbols, pytensor_flags
 from pmbq.inputs.atoms import Atoms
-from pmbq.model.cuts import region_above
+from pmbq.model.cut_region import region_above
 from pmbq.model.hyperparameters import Axes, Hyperparameter, hyperparameters_of, named
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior

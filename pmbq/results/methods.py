@@ -181,8 +181,8 @@ def _model(posterior: Posterior, subject: str) -> list[str]:
         )
     if cut := posterior.chance(lambda member: member.cut):
         sentences.append(
-            f"A break along a quadratic surface across the inputs had prior odds of {CUT_ODDS} and the "
-            f"posterior probability {cut:.2f}."
+            "A break across the inputs, along a quadratic surface or the faces of a box, had prior odds of "
+            f"{CUT_ODDS} and the posterior probability {cut:.2f}."
         )
     return sentences
 

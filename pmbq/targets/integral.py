@@ -7,7 +7,7 @@ import numpy as np
 from pmbq.gp import cuts, rules
 from pmbq.gp.functionals import Expectation, ProductRules
 from pmbq.gp.sharing import across_cores
-from pmbq.gp.warps import LINEAR, Link
+from pmbq.gp.warps import LINEAR, Link, has_cut
 from pmbq.surrogate import Surrogate
 from pmbq.targets.sums import AtomSum
 from pmbq.targets.target import Answer
@@ -74,7 +74,7 @@ def _by_rule[T](surrogate: Surrogate, keep: Callable[[rules.Linearised], T]) -> 
 
     def integrate(row: tuple) -> T:
         draw, link = row[0], Link(*row[1:])
-        if region is None or not draw["cut_slope"].any():
+        if region is None or not has_cut(draw):
             return keep(rules.integrate(*surrogate.process(draw), link, rule[link.kind == LINEAR]))
         whole = rules.integrate(*surrogate.process(cuts.uncut(draw)), link, rule[True])
         return keep(cuts.integrate(*surrogate.process(draw), link, whole, region))

@@ -39,11 +39,12 @@ def _smooth(x: float, low: float, high: float, skew: float) -> tuple[float, floa
 @loop
 def _heights(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Of each point above the cut; 0 if there is none."""
-    out = np.zeros(points.shape[1])
+    out, box = np.zeros(points.shape[1]), shape[11, 0]
     for axis in range(len(points)):
         for j in range(len(out)):
             x = points[axis, j]
-            out[j] += shape[8, axis] + x * (shape[9, axis] + x * shape[10, axis])
+            term = shape[8, axis] + x * (shape[9, axis] + x * shape[10, axis])
+            out[j] = box * max(box * out[j], box * term) if box and axis else out[j] + term
     return out
 
 
