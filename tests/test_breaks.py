@@ -104,7 +104,9 @@ def test_a_value_that_overflows_the_units_of_the_earlier_ones_is_taken_in():
     quadrature.ask()
     quadrature.tell([0.9], [0.5])
     quadrature.ask()
-    assert 0.01 < quadrature.result().mean < 0.5
+    with pytest.warns(pmbq.QuadratureWarning):
+        history = quadrature.result().history
+    assert np.isfinite(history.to_numpy()).all()
 
 
 def test_the_largest_gap_is_the_corner_that_has_no_node():

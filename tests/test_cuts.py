@@ -81,7 +81,7 @@ def test_a_plane_is_given_up_as_soon_as_a_value_leaves_it():
     quadrature.tell(x := np.linspace(0, 0.7, 30), x)
     quadrature.ask()
     quadrature.tell([0.9], [3.0])
-    assert 0.7 < quadrature.ask().item() < 0.9
+    assert 0.7 < quadrature.ask() < 0.9
 
 
 def test_the_moments_across_a_cut_agree_with_a_fine_grid():

@@ -1,9 +1,10 @@
 """Nodes that the model did not choose, so that they test it.
 
 Its own nodes are evenly spaced, so a periodic f can alias. They keep out of corners and tails where f seems
-dull. And when one value there does surprise it, it can bend smoothly to meet that, and look no further. So
-probes are of three kinds: drawn from the measure, deep in the largest half-space that holds no node, and
-beside the node that the others predict worst.
+dull. And when one value there does surprise it, it can bend smoothly to meet that, and look no further. And
+any value within a break's gap fits a break that runs straight across its axis. So probes are of four kinds:
+drawn from the measure, deep in the largest half-space that holds no node, beside the node that the others
+predict worst, and just outside such a gap.
 """
 
 from dataclasses import dataclass
@@ -34,12 +35,15 @@ _CELL_SHARE = 0.15  # of the tolerance: the most that one cell may have at stake
 # Corners are too many to visit beyond three axes, so their probes are limited to the larger of these.
 _MOST_CORNERS, _CORNER_SHARE = 8, 0.25
 _SAME = 1e-6
+# Each probe beside a break has about an even chance to show a slant. They take one turn in so many.
+_BESIDE, _BESIDE_EVERY = 4, 2
 
 
 class _Kind(IntEnum):
     DRAWN = 0
     CORNER = 1
     CELL = 2
+    BESIDE = 3
 
 
 def _has_doubled(turn: int, first: int) -> bool:
@@ -116,6 +120,8 @@ class Probes:
             and (gap := largest_gap(measure, taken, rng))[1] > _WORTH_A_CORNER
         ):
             point, mass, kind = *gap, _Kind.CORNER
+        elif turn % _BESIDE_EVERY and (beside := self._beside_a_break(surrogate, rng)):
+            point, mass, kind = beside
         else:
             return self
         node = snap(measure.nearest(point[None]))
@@ -123,6 +129,22 @@ class Probes:
             node = np.vstack([space_filling(measure, taken, 1, rng), node])[:1]  # another output may be noisy
         mean, sd = surrogate.pooled_prediction(node, observed=True)
         return Probes(np.vstack([self.nodes, node]), np.vstack([self.records, [*mean, *sd, mass, kind]]))
+
+    def _beside_a_break(
+        self, surrogate: Surrogate, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float, _Kind] | None:
+        """On each side in turn, at random values of the other inputs."""
+        measure, done = surrogate.problem.specification.measure, (self.records[:, -1] == _Kind.BESIDE).sum()
+        broken = surrogate.broken & ~surrogate.cut[:, None]
+        axes = np.flatnonzero(broken.mean(0) > 0.5)
+        if measure.dim == 1 or done >= _BESIDE or not len(axes):
+            return None
+        axis, side = axes[done // 2 % len(axes)], (-1) ** done
+        edge = (side * surrogate.draws["break_place"][broken[:, axis], axis]).max()
+        beyond = side * surrogate.nodes[:, axis]
+        point = measure.from_unit_cube(rng.random((1, measure.dim)))[0]
+        point[axis] = side * beyond[beyond >= min(edge, beyond.max())].min()
+        return np.clip(point, *measure.search_bounds.T), 1 / len(beyond), _Kind.BESIDE
 
     def _wanted(
         self, surrogate: Surrogate, taken: np.ndarray, tolerance: float, rng: np.random.Generator
@@ -138,7 +160,7 @@ class Probes:
             point, mass, stake = weakest_cell(surrogate, rng)
             if stake > _CELL_SHARE * tolerance:
                 return point, mass, _Kind.CELL
-        return None
+        return self._beside_a_break(surrogate, rng)
 
     def vouch(self, surrogate: Surrogate, tolerance: float, rng: np.random.Generator) -> bool:
         """Whether the latest probes were predicted well, and this tolerance on f's mean wants no more."""

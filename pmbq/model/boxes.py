@@ -77,7 +77,8 @@ def boxes_around(
 def nearest_box(inside: np.ndarray, nodes: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, int]:
     """One that holds these nodes and shuts out as many others as it can, and how many it lets in."""
     levels = _levels(nodes, normal)
-    tightest, let_in, faces = levels[:, inside].max(1) + _CLEAR, levels[:, ~inside], []
+    tightest, let_in = levels[:, inside].max(1) + _CLEAR, levels[:, ~inside]
+    faces: list[int] = []
     while len(faces) < max(_FACES) and (shuts := let_in > tightest[:, None]).any():
         faces.append(int(shuts.sum(1).argmax()))
         let_in = let_in[:, ~shuts[faces[-1]]]

@@ -42,7 +42,7 @@ class LoopOp(Op):
         return Apply(self, arrays, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
-        results = _compiled(type(self), tuple(map(np.ndim, inputs)))(*map(as_argument, inputs))
+        results = _compiled(type(self).function, tuple(map(np.ndim, inputs)))(*map(as_argument, inputs))
         for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = result
 
@@ -52,18 +52,18 @@ def connected(cotangents: Sequence[Tensor]) -> list[Tensor]:
     return [0.0 if isinstance(each.type, DisconnectedType) else each for each in cotangents]
 
 
-def _symbol(op: type[LoopOp], ndims: tuple[int, ...]) -> str:
-    return "_".join(map(str, ("pmbq", op.__name__, *ndims)))
+def _symbol(function: Any, ndims: tuple[int, ...]) -> str:
+    return "_".join(map(str, ("pmbq", function.__name__, *ndims)))
 
 
 @functools.cache
-def _compiled(op: type[LoopOp], ndims: tuple[int, ...]) -> Any:
+def _compiled(function: Any, ndims: tuple[int, ...]) -> Any:
     """For contiguous arrays, through PyTensor's disk cache. The checksum keeps out other versions."""
-    source, key = "def run(*arrays): return function(*arrays)", f"{_symbol(op, ndims)}_{_checksum()}"
-    function = compile_numba_function_src(
-        source, "run", {"__name__": __name__, "function": op.function}, cache_key=key
+    source, key = "def run(*arrays): return function(*arrays)", f"{_symbol(function, ndims)}_{_checksum()}"
+    run = compile_numba_function_src(
+        source, "run", {"__name__": __name__, "function": function}, cache_key=key
     )
-    compiled = numba.njit(function, cache=pytensor.config.numba__cache, nogil=True, no_cfunc_wrapper=True)
+    compiled = numba.njit(run, cache=pytensor.config.numba__cache, nogil=True, no_cfunc_wrapper=True)
     compiled.compile((types.StarArgTuple([types.Array(types.float64, ndim, "C") for ndim in ndims]),))
     return compiled
 
@@ -71,8 +71,8 @@ def _compiled(op: type[LoopOp], ndims: tuple[int, ...]) -> Any:
 @register_funcify_default_op_cache_key(LoopOp)
 def _link(op: LoopOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], int]:
     ndims = tuple(each.ndim for each in node.inputs)
-    (compiled,) = _compiled(type(op), ndims).overloads.values()
-    symbol, returned = _symbol(type(op), ndims), compiled.signature.return_type
+    (compiled,) = _compiled(type(op).function, ndims).overloads.values()
+    symbol, returned = _symbol(type(op).function, ndims), compiled.signature.return_type
     wanted = tuple(compiled.signature.args[0])
     binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
