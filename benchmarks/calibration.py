@@ -1,7 +1,7 @@
 """Simulation-based calibration of the default model: the integral's rank, for f drawn from the prior.
 
-The prior's draws have its kernels, input warps and breaks and, with two inputs, its interaction and cuts. Each
-is also put through a warp of the values: none, exp, or exp with a constant added.
+The prior's draws have its kernels, input warps and breaks and, with two inputs, its interaction and cuts.
+Each is also put through a warp of the values: none, exp, or exp with a constant added.
 """
 
 import argparse

@@ -52,7 +52,8 @@ def within(problem: Problem, earlier: Break, place: float) -> list[Break]:
     if earlier.kind == "kink" and len(inside) > _MOST_IN_A_RANGE:
         # A pole's place can be known to a millionth of its first range, which no optimiser could follow.
         reach = float(np.sort(np.abs(inside - place))[2])
-        edges = [place - reach, place + reach]
+        if earlier.low <= place - reach < place + reach <= earlier.high:
+            edges = [place - reach, place + reach]
     return [earlier._replace(low=low, high=high) for low, high in pairwise(edges)]
 
 

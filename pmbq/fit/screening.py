@@ -13,7 +13,7 @@ from pmbq.fit.density import Density
 from pmbq.fit.members import MemberFit, approximate, member_weights
 from pmbq.gp.kernels import Matern52
 from pmbq.model.cuts import Cut, allows_cuts
-from pmbq.model.members import BOTH_ENDS, ONE_END, Member, scalings
+from pmbq.model.members import BOTH_ENDS, ONE_END, Break, Member, scalings
 from pmbq.model.problem import Problem
 
 # Nats. A member this far behind the best is not worth a NUTS run; the approximation may be off by one or two.
@@ -101,13 +101,17 @@ class _Search:
             breaks = list(best.member.breaks)
             breaks[index] = of_other_kind(self._problem, best, breaks[index])
             member = best.member._replace(breaks=tuple(breaks))
-            # A kink that was tried in another window must not count twice.
-            if breaks[index].kind == "jump" or all(
-                _unplaced(each).breaks != _unplaced(member).breaks for each in self.fits
-            ):
-                self.add([member, member._replace(kernel=0, warp=self._scalings[0][0], stretched=0)], best)
-                if self.best(member).log_weight > best.log_weight - _NEGLIGIBLE:
-                    self.climb(member)
+            self.add([member, member._replace(kernel=0, warp=self._scalings[0][0], stretched=0)], best)
+            if self.best(member).log_weight > best.log_weight - _NEGLIGIBLE:
+                self.climb(member)
+
+    def drop_repeats(self) -> None:
+        """Breaks that were found in another order, or in a range that overlaps, must not count twice."""
+        kept: list[tuple[Break, ...]] = []
+        for fit in sorted(self.fits.values(), key=lambda fit: -fit.log_weight):
+            if not any(_overlap(fit.member.breaks, each) for each in kept):
+                kept.append(fit.member.breaks)
+        self.fits = {member: fit for member, fit in self.fits.items() if member.breaks in kept}
 
     def cut_across(self) -> None:
         earlier = [each.cut for each in self._known if each.cut][:1]
@@ -147,15 +151,6 @@ class _Search:
         self.add([member])
         if self.best(member) is self.best():
             self.climb(member)
-        # A kink found anew may be the same one in another window, and must not count twice.
-        rivals = [
-            fit for fit in self.fits.values() if _unplaced(fit.member).breaks == _unplaced(member).breaks
-        ]
-        if any(each.kind == "kink" for each in member.breaks):
-            kept = max(rivals, key=lambda fit: fit.log_weight).member.breaks
-            self.fits = {
-                key: fit for key, fit in self.fits.items() if fit not in rivals or key.breaks == kept
-            }
 
     def run(self) -> None:
         if self.add(planes(self._problem)):
@@ -173,6 +168,7 @@ class _Search:
         if remembered is not None and remembered[1:3] in self._scalings and remembered.breaks:
             self.recall(remembered)
         self.swap_kinds()
+        self.drop_repeats()
         if allows_cuts(self._problem):
             self.cut_across()
         self.cross()
@@ -200,6 +196,13 @@ def _is_plane(problem: Problem) -> bool:
         return False
     residuals = data.values - np.linalg.lstsq(data.basis.T, data.values)[0] @ data.basis
     return bool(np.abs(residuals).max() < _ROUNDING)
+
+
+def _overlap(first: tuple[Break, ...], second: tuple[Break, ...]) -> bool:
+    return len(first) == len(second) and all(
+        one[:2] == other[:2] and max(one.low, other.low) < min(one.high, other.high)
+        for one, other in zip(sorted(first), sorted(second), strict=True)
+    )
 
 
 def _unplaced(member: Member) -> Member:

@@ -42,7 +42,9 @@ def prior_boxes(normal: np.ndarray, count: int, rng: np.random.Generator) -> np.
         _edges(rng.choice(_choices(len(normal), faces), count), rng.random((count, faces)), normal)
         for faces in _FACES
     ]
-    return np.array(each)[rng.choice(len(_FACES), count, p=list(_FACES.values())), np.arange(count)]
+    kinds = rng.choice(len(_FACES), count, p=list(_FACES.values()))
+    low, high = np.hsplit(np.array(each)[kinds, np.arange(count)], 2)
+    return np.hstack([low, np.maximum(low, high)])  # faces that have crossed hold nothing
 
 
 def boxes_around(

@@ -101,6 +101,7 @@ def heights(draws: Arrays, points: np.ndarray) -> np.ndarray:
 
 def cut_like(above: np.ndarray, nodes: np.ndarray, normal: np.ndarray) -> Cut | None:
     """The cut that parts these of (axes, nodes) from the others; None if it is too unlikely."""
+    above = above != above[0]  # one partition gives one cut, whichever side is named
     rng, tables, weights = np.random.default_rng(0), [], []
     for inside, kind in (~above, 1.0), (above, -1.0):
         edges, chances = boxes_around(inside, nodes, normal, rng)
@@ -111,7 +112,7 @@ def cut_like(above: np.ndarray, nodes: np.ndarray, normal: np.ndarray) -> Cut | 
     weight = np.concatenate([*weights, np.full(_SURFACES, (1 - BOX_SHARE) * chance / _SURFACES)])
     if not (total := weight.sum()):
         return None
-    surfaces = np.vstack([*tables, curved(thetas)])[resample(weight / total, _SURFACES, rng)]
+    surfaces = np.vstack([*tables, curved(thetas)])[rng.permutation(resample(weight, _SURFACES, rng))]
     # What lies above needs a rule of its own, so it should be the smaller part.
     sample = from_scores(normal_points(len(normal))[:, :_POINTS], normal)
     if (heights(hyperparameters(surfaces, normal), sample) > 0).mean() > 0.5:

@@ -35,10 +35,7 @@ class Member(NamedTuple):
 
     @classmethod
     def from_json(cls, data: list[Any]) -> "Member":
-        # The first files of format 2 have four fields, and True for both ends.
-        fields: list[Any] = [*data, False, None]
-        kernel, warp, stretched, breaks, sloped, cut = fields[:6]
-        stretched = BOTH_ENDS if stretched is True else stretched
+        kernel, warp, stretched, breaks, sloped, cut = data
         cut = cut and Cut(tuple(cut[0]), cut[1])
         return cls(kernel, warp, stretched, tuple(Break(*each) for each in breaks), sloped, cut)
 

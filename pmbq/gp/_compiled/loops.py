@@ -42,7 +42,7 @@ class LoopOp(Op):
         return Apply(self, arrays, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
-        results = _compiled(type(self).function, tuple(map(np.ndim, inputs)))(*map(as_argument, inputs))
+        results = _compiled(type(self).function, tuple(map(np.ndim, inputs)))(tuple(map(as_argument, inputs)))
         for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = result
 
@@ -59,12 +59,12 @@ def _symbol(function: Any, ndims: tuple[int, ...]) -> str:
 @functools.cache
 def _compiled(function: Any, ndims: tuple[int, ...]) -> Any:
     """For contiguous arrays, through PyTensor's disk cache. The checksum keeps out other versions."""
-    source, key = "def run(*arrays): return function(*arrays)", f"{_symbol(function, ndims)}_{_checksum()}"
+    source, key = "def run(arrays): return function(*arrays)", f"{_symbol(function, ndims)}_{_checksum()}"
     run = compile_numba_function_src(
         source, "run", {"__name__": __name__, "function": function}, cache_key=key
     )
     compiled = numba.njit(run, cache=pytensor.config.numba__cache, nogil=True, no_cfunc_wrapper=True)
-    compiled.compile((types.StarArgTuple([types.Array(types.float64, ndim, "C") for ndim in ndims]),))
+    compiled.compile((types.BaseTuple.from_types([types.Array(types.float64, ndim, "C") for ndim in ndims]),))
     return compiled
 
 
