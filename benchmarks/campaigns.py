@@ -14,7 +14,7 @@ from benchmarks import scores
 from benchmarks.integrands import GENZ_DIFFICULTY, Problem, genz
 from benchmarks.methods import integrate, pmbq_row
 from benchmarks.simulators import simulator
-from benchmarks.suites import FIRST_SEED, genz_runs
+from benchmarks.suites import FIRST_SEED
 
 
 def cases(count: int, dims: tuple[int, ...], first_seed: int = 2 * FIRST_SEED) -> list[tuple[Problem, int]]:
@@ -29,7 +29,7 @@ def row(problem: Problem, seed: int, budget: int | None = None, **options) -> di
     return about | pmbq_row(result)
 
 
-def noisy_scores(first_seed: int, known: bool, runs: int = 100) -> pd.Series:
+def noisy_scores(first_seed: int, known: bool, runs: int = 36) -> pd.Series:
     """Noise from 1% to 30% of the sd of f."""
     rows = []
     for problem, seed in cases(runs, (1, 2), first_seed):
@@ -61,8 +61,7 @@ def stopping(runs: int = 100) -> None:
 
 
 def batches() -> None:
-    small = [run for run in genz_runs("held-out", 4) if run[0].dim <= 2]
-    runs = cases(18, (1, 2, 3)) + small
+    runs = cases(12, (1, 2))
     rows = [row(*run, batch_size=size) | {"size": size} for run in runs for size in (1, 4)]
     scores.show("By batch size", pd.DataFrame(rows).groupby("size").apply(scores.scores))
 

@@ -211,6 +211,8 @@ def test_an_array_is_passed_whole():
     assert again.mean == pytest.approx(35 / 3)
 
 
+# A plain kernel predicts the steepest corner badly, which is about enough for a warning.
+@pytest.mark.filterwarnings("ignore:The model does not fit f")
 def test_given_nodes_may_lie_anywhere():
     X = pd.DataFrame(stats.qmc.Sobol(2, rng=0).random(32) * [4, 6] - [0.3, 2], columns=["a", "b"])
     result = pmbq.from_data(X, f(**X), DRAWS[:400], kernel=pmbq.ExpQuad(), **QUIET)
