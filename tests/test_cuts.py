@@ -129,6 +129,22 @@ def test_a_product_of_powers_is_exact():
     assert high - low < 1e-6 * truth
 
 
+@pytest.mark.parametrize(
+    ("log_f", "truth"),
+    [
+        (lambda x: -250 * x, 1 / 250),
+        (lambda x: 250 * (x - 1) + x * (1 - x), integrate.quad(lambda t: np.exp(-249 * t - t * t), 0, 1)[0]),
+        (lambda x: -(((x - 0.4) / 0.02) ** 2) / 2, 0.02 * (2 * np.pi) ** 0.5),
+    ],
+)
+def test_an_exponent_that_falls_by_hundreds_is_integrated_to_its_interval(log_f, truth):
+    x = np.linspace(0, 1, 12)
+    result = pmbq.from_data(x, np.exp(log_f(x)), (0, 1), **QUIET)
+    low, high = result.interval()
+    assert low < truth < high
+    assert high - low < 1e-2 * truth
+
+
 def test_a_plane_is_followed_far_into_a_tail():
     x = np.linspace(-2, 2, 10)
     result = pmbq.from_data(x, np.exp(6 * x), stats.norm(), **QUIET)

@@ -117,7 +117,9 @@ def integrate(
 ) -> Linearised:
     profile, gamma, amplitude = correlation.profile, draw["interaction"], link.rate * draw["amplitude"]
     per_lengthscale = pt.switch(profile[-1], _PANELS_PER_LENGTHSCALE, np.inf)
-    panels = pt.stack([rule.panels, per_lengthscale])
+    exponential = pt.eq(link.kind, EXPONENTIAL)
+    *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
+    panels = pt.stack([rule.panels, per_lengthscale, exponential * link.rate * (values.max() - values.min())])
     points, plain = rules.axis_rules(data.normal, shape_of(draw), rule.ends, panels)
     shape = shape_of(draw)
     if rule.discrete:
@@ -126,7 +128,6 @@ def integrate(
         # Between two values there is no way across a jump to be unsure of.
         shape = shape_of(draw | {"break_width": pt.switch(counted, 0.0, draw["break_width"])})
     grid, nodes = warp_inputs(draw, points), warp_inputs(draw, data.nodes)
-    *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
     level, count = link.centre + link.rate * draw["mean"], values.shape[0]
     scalars = pt.stack([gamma, level, link.kind, rule.atoms, _LEAST_ROOT * amplitude])
     weights, atoms, to_atoms, to_nodes, (volume, slope, ratio, to_rule), totals = _unpacked(
@@ -148,7 +149,7 @@ def integrate(
     # ψ is convex, so the GP's variance raises the mean, and with it the slope of an exponential.
     explained = bordered.project(factor, solved, to_atoms[:count], to_atoms[count:])[1]
     local = amplitude**2 * pt.maximum(1 - explained, 0)
-    exponential, log_gain = pt.eq(link.kind, EXPONENTIAL), totals[0]
+    log_gain = totals[0]
     above = log_gain + pt.log(pt.abs(slope)) - link.centre - link.rate * values.max()
     believed = slope * pt.exp(exponential * -doubt(above, local))
     share = pt.switch(exponential, (volume * believed).sum() / (volume * slope).sum(), 1.0)

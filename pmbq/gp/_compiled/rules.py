@@ -17,24 +17,28 @@ _NORMAL_SPAN, _WIDEST_ON_NORMAL = (
     2.0,
 )  # what `panels` divides near the centre, and the limit in the tails
 _WIDEST_ON_INTERVAL = 0.25
+_STEEP, _LAYER = 20.0, 3.0  # in an exponent's units
 # The sd of what f does between the nodes on either side of a jump, as a share of the jump. Without it a kink,
 # taken for a small jump at an unknown place, would have its integral at the very end of the posterior.
 TRANSITION = 0.4
 # Every rule ends short of a singular end or a heavy tail. Its error there is taken as this share of what lies
 # beyond the nodes where f is this many times its mean.
 _CUT_SHORT, _FAR_ABOVE = 0.35, 100.0
-_MOST_GRADED = 160  # panels: the four gradings of one axis, each down to `_FINEST`
+_MOST_GRADED = 320  # panels: the four gradings of one axis, each down to `_FINEST`, and a steep exponent's
 _BLOCKS = 4  # of the Sobol points, whose scatter is the rule's error
 _EXPONENTIAL, _SQUARE = 1, 2
 
 
 @loop
-def _next_edge(
-    x: float, end: float, normal: bool, p: np.ndarray, panels: float, per_lengthscale: float
-) -> float:
-    step = max((_NORMAL_SPAN if normal else 1.0) / panels, p[0] / per_lengthscale)
+def _next_edge(x: float, end: float, normal: bool, p: np.ndarray, panels: np.ndarray) -> float:
+    span, fall = _NORMAL_SPAN if normal else 1.0, panels[2]
+    step = max(span / panels[0], p[0] / panels[1])
     step = min(step * (1 + x * x / 9), _WIDEST_ON_NORMAL) if normal else min(step, _WIDEST_ON_INTERVAL)
     approach = _GRADING / (1 + _GRADING)
+    if fall > _STEEP:  # an exponent that falls so far makes a narrow peak, or a layer at an end
+        step = min(step, span / math.sqrt(fall))
+        if not normal:
+            step = min(step, _GRADING * (x + _LAYER / fall), approach * (1 - x + _LAYER / fall))
     if p[1]:
         step = min(step, _GRADING * (x + 1 / p[1]))
     if p[2]:
@@ -58,7 +62,7 @@ def _axis_rules(
         for j in range(1, edges.shape[1]):
             x = edges[axis, j - 1]
             if x < end:
-                x, most = _next_edge(x, end, normal[axis] > 0, shape[:, axis], count, panels[1]), max(most, j)
+                x, most = _next_edge(x, end, normal[axis] > 0, shape[:, axis], panels), max(most, j)
             edges[axis, j] = x
     points, weights = np.empty((dim, most * _ORDER)), np.empty((dim, most * _ORDER))
     for axis in range(dim):
@@ -291,7 +295,10 @@ def _linearise(
 
 
 class _AxisRules(LoopOp):
-    """(normal, shape, ends, panels) → points and weights, (axes, size). Shorter rules end in weights of 0."""
+    """(normal, shape, ends, panels) → points and weights, (axes, size). Shorter rules end in weights of 0.
+
+    `panels` holds their usual number, the most that a lengthscale needs, and the range of any exponent.
+    """
 
     function = _axis_rules
     ndims = (2, 2)
