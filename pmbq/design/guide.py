@@ -119,6 +119,8 @@ def _may_alias(surrogate: Surrogate) -> bool:
     """Whether f is not yet resolved, and varies along one axis, where the best nodes would form a lattice."""
     if surrogate.nodes.shape[1] > _MOST_LATTICE_AXES or not surrogate.problem.has_breaks:
         return False
+    if surrogate.draws["break_fade"].any():
+        return True
     relative = surrogate.draws["lengthscale"] / typical_lengthscale(surrogate.problem.observations.normal)
     if relative.shape[1] > 1 and np.median(relative.max(1) / relative.min(1)) < _ONE_AXIS_LEADS:
         return False

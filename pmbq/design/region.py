@@ -30,7 +30,7 @@ def search_bounds(surrogate: Surrogate) -> np.ndarray:
         return measure.search_bounds
     share, ends = np.where(measure.normal, *_BEYOND_REACH[::-1])[:, None], []
     for rule in surrogate.functional.each:
-        below = rule.weights.cumsum(1)
+        below = rule.weights.cumsum(1) / rule.weights.sum(1, keepdims=True)
         columns = np.column_stack([(below < share).sum(1), (below < 1 - share).sum(1)])
         ends.append(np.take_along_axis(rule.points, columns.clip(max=below.shape[1] - 1), axis=1))
     (low, high), (usual_low, usual_high) = np.median(ends, axis=0).T, measure.search_bounds.T

@@ -10,6 +10,7 @@ import numpy as np
 from pmbq.fit.breaks import likeliest_breaks, of_other_kind, within
 from pmbq.fit.cuts import is_suspect, likeliest_cut, refined_cut
 from pmbq.fit.density import Density
+from pmbq.fit.fades import likeliest_fade
 from pmbq.fit.members import MemberFit, approximate, member_weights
 from pmbq.gp.kernels import Matern52
 from pmbq.model.cuts import Cut, allows_cuts
@@ -66,7 +67,7 @@ class _Search:
             rescaled = [
                 best.member._replace(warp=warp, stretched=each)
                 for warp, each in self._scalings
-                if warp == "none" or not start.cut
+                if warp == "none" or not (start.cut or start.is_faded)
             ]
             if not (
                 self.add(rescaled, best)
@@ -112,6 +113,13 @@ class _Search:
             if not any(_overlap(fit.member.breaks, each) for each in kept):
                 kept.append(fit.member.breaks)
         self.fits = {member: fit for member, fit in self.fits.items() if member.breaks in kept}
+
+    def fade(self) -> None:
+        """It comes with no other break. Its GP is rougher than the best so far, so it starts afresh."""
+        if fade := likeliest_fade(self._problem, self.best()):
+            self.add([member := Member(0, breaks=(fade,))])
+            if self.best(member).log_weight > self.best().log_weight - 2 * _NEGLIGIBLE:
+                self.climb(member)
 
     def cut_across(self) -> None:
         earlier = [each.cut for each in self._known if each.cut][:1]
@@ -165,10 +173,16 @@ class _Search:
         for count in range(_MOST_BREAKS * self._problem.has_breaks):
             if len((best := self.best()).member.breaks) == count:
                 self.break_once_more(best)
-        if remembered is not None and remembered[1:3] in self._scalings and remembered.breaks:
+        if (
+            remembered is not None
+            and remembered[1:3] in self._scalings
+            and remembered.breaks
+            and not remembered.is_faded
+        ):
             self.recall(remembered)
         self.swap_kinds()
         self.drop_repeats()
+        self.fade()
         if allows_cuts(self._problem):
             self.cut_across()
         self.cross()

@@ -1,8 +1,8 @@
 """The algebra of one Gaussian process: one draw of the hyperparameters, in standard units.
 
-    g(x) = mean + amplitude·(h(x)′β + GP(u(x)))
+    g(x) = mean + amplitude·(h(x)′β + s(x)·GP(u(x)))
 
-where u warps the inputs, and g is f itself or a warp of it: see `warps.py`.
+where u warps the inputs, s is an envelope, and g is f itself or a warp of it: see `warps.py`.
 
 The trend's coefficients β are integrated out, by bordering the correlation matrix with h: see M in
 `bordered.py`. A linear functional of g is then a column: its covariance with the GP at the nodes, over its
@@ -23,7 +23,8 @@ from pmbq.gp._compiled import bordered
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, traced
-from pmbq.gp.warps import curved, warp_inputs
+from pmbq.gp.trend import scores
+from pmbq.gp.warps import curved, envelope, warp_inputs
 
 _JITTER_PER_NODE = 1e-14
 _NOISE_HEADROOM = 2.0  # the noise's variance levels off at 1 + exp of this times that in the middle
@@ -72,17 +73,21 @@ class Pointwise(NamedTuple):
 
 
 def cross(correlation: Correlation, draw: Draw, left: Tensor, right: Tensor) -> Tensor:
-    """The correlation of the GP between two sets of (axes, points)."""
+    """The covariance of s·GP between two sets of (axes, points)."""
     warped = warp_inputs(draw, left), warp_inputs(draw, right)
-    return correlation.cross(*warped, correlation.profile, draw["interaction"])
+    plain = correlation.cross(*warped, correlation.profile, draw["interaction"])
+    return envelope(draw, left)[:, None] * plain * envelope(draw, right)
+
+
+def diagonal(correlation: Correlation, draw: Draw, points: Tensor) -> Tensor:
+    """The variance of s·GP at each of (axes, points)."""
+    return correlation.diagonal(points, draw["interaction"]) * envelope(draw, points) ** 2
 
 
 def white_variance(data: Observations, draw: Draw, points: Tensor) -> Tensor:
     """What an evaluation adds to g, besides known noise: jitter, nugget, and the inferred noise."""
-    scores = pt.switch(data.normal[:, None], points, 12**0.5 * (points - 0.5))
-    rise = pt.sigmoid((draw["noise_slope"][:, None] * scores).sum(0) - _NOISE_HEADROOM) * (
-        1 + np.exp(_NOISE_HEADROOM)
-    )
+    plane = (draw["noise_slope"][:, None] * scores(points, data.normal)).sum(0)
+    rise = pt.sigmoid(plane - _NOISE_HEADROOM) * (1 + np.exp(_NOISE_HEADROOM))
     roughness = _JITTER_PER_NODE * data.values.shape[0] + draw["nugget"] ** 2
     return draw["amplitude"] ** 2 * roughness + draw["noise"] ** 2 * (
         _NOISE_FLOOR + (1 - _NOISE_FLOOR) * rise
@@ -97,8 +102,9 @@ def _among(
     slope: Tensor,
     coupling: Tensor = None,
 ) -> tuple[Tensor, Tensor]:
-    """The correlation among the values, and what they show of g."""
-    extra = (white_variance(data, draw, data.nodes) + data.noise_variance * slope**2) / draw["amplitude"] ** 2
+    """The covariance among the values, each over its envelope, and what they show of g."""
+    extra = white_variance(data, draw, data.nodes) + data.noise_variance * slope**2
+    extra /= (draw["amplitude"] * envelope(draw, data.nodes)) ** 2
     if coupling is not None:
         extra, g = extra / coupling**2, g / coupling
     return correlation.gram(warp_inputs(draw, data.nodes), extra, correlation.profile, draw["interaction"]), g
@@ -124,13 +130,17 @@ def condition_on(
     values = (seen - draw["mean"]) / draw["amplitude"], pt.zeros_like(data.precision)
     top, bottom = (pt.stack(halves, axis=1) for halves in zip(values, *functionals, strict=True))
     loosened = 1 + data.precision * draw["slope"] ** 2  # this adds to each coefficient's prior variance
+    # The envelope is taken out of M's rows and columns, so that the likelihood need not scale the gram.
+    s = envelope(draw, data.nodes)
     log_determinant, forms, factor, solved = bordered.forms(
-        gram, data.basis, data.precision / loosened, top, bottom
+        gram, data.basis / s, data.precision / loosened, top / s[:, None], bottom
     )
+    rows = pt.concatenate([s, pt.ones_like(data.precision)])[:, None]
+    log_determinant += 2 * pt.log(s).sum()
     log_determinant += pt.log(loosened / pt.maximum(data.precision, 1)).sum()  # a pinned term adds nothing
     if levels.has_levels(draw):
         log_determinant += levels.log_determinant_of_couplings(draw, data.basis)
-    return log_determinant[0], forms, Solution(factor, solved, g)
+    return log_determinant[0], forms, Solution(factor * rows, solved / rows, g)
 
 
 def log_slope(data: Observations, draw: Draw) -> Tensor:
@@ -206,7 +216,7 @@ def predict(
 ) -> Pointwise:
     """The posterior of g at `points` (axes, points); `basis` is (terms, points)."""
     to_nodes = cross(correlation, draw, data.nodes, points)
-    prior, amplitude = correlation.diagonal(points, draw["interaction"]), draw["amplitude"]
+    prior, amplitude = diagonal(correlation, draw, points), draw["amplitude"]
     if levels.has_levels(draw):  # g is then that of the level which `basis` marks
         own, gamma = levels.Coarseness.of(draw, basis), levels.error_interaction(draw)
         inputs = (levels.error_inputs(draw, warp_inputs(draw, each)) for each in (data.nodes, points))

@@ -28,7 +28,7 @@ from pmbq.gp.trend import Constant
 _BLOCK = 512  # points at a time, so that their correlations stay in the processor's cache
 _ROUNDING = 4e-15  # of the prior variance: an anchor that the others leave less of would add only rounding
 
-_cross = traced(algebra.cross)
+_cross, _diagonal = traced(algebra.cross), traced(algebra.diagonal)
 
 
 def _solved(lower: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -103,8 +103,3 @@ class Conditioned:
 
         blocks = [block(points[rows]) for rows in chunks(len(points), _BLOCK)]
         return Errors(*(np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True)))
-
-
-@traced
-def _diagonal(correlation: Correlation, draw: Draw, points: np.ndarray) -> np.ndarray:
-    return correlation.diagonal(points, draw["interaction"]) + 0 * points[0]

@@ -8,6 +8,8 @@ Under a link ψ, the integrand ψ(m) of the GP's mean m is no product. But its s
 
 and the GP's error is integrated against gain·ρ, plus the rest of the slope at the first Sobol points. Half of
 the points follow ρ and half the measure, so that a peak which ρ misses is still seen.
+
+An envelope, which comes with no link, is a factor on each axis's weights.
 """
 
 import functools
@@ -23,11 +25,21 @@ from pmbq.gp.draws import Arrays, Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, traced
 from pmbq.gp.trend import Constant
-from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, shape_of, warp_inputs
+from pmbq.gp.warps import (
+    EXPONENTIAL,
+    MOST_LOG_VARIANCE,
+    SQUARE,
+    Link,
+    envelope,
+    log_envelopes,
+    shape_of,
+    warp_inputs,
+)
 
 # Panels on an axis, for each node and in all: about three points a node keep the rule's error far below a
 # rough kernel's own. With several axes the nodes resolve less of each.
 _PANELS_PER_NODE, _FEWEST_PANELS, _MOST_PANELS = 0.4, 8, (256, 24)
+_FADED_PANELS = 96  # at least, since the nodes then crowd into a part of the axis
 _PANELS_PER_LENGTHSCALE = 1.5  # are enough for ExpQuad, which has no kinks at the nodes
 _TAIL, _BEYOND_NODES = 6.0, 3.0  # a normal axis ends at the farther of these
 # In an exponent, polynomial extrapolation can reach any height. These are in its units, but for the last.
@@ -100,7 +112,7 @@ class Linearised(NamedTuple):
 def kernel_mean(
     correlation: Correlation, draw: Draw, warped: Tensor, weights: Tensor, points: Tensor
 ) -> Tensor:
-    return rules.kernel_mean(
+    return envelope(draw, points) * rules.kernel_mean(
         warped, weights, warp_inputs(draw, points), correlation.profile, draw["interaction"]
     )
 
@@ -119,7 +131,8 @@ def integrate(
     per_lengthscale = pt.switch(profile[-1], _PANELS_PER_LENGTHSCALE, np.inf)
     exponential = pt.eq(link.kind, EXPONENTIAL)
     *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
-    panels = pt.stack([rule.panels, per_lengthscale, exponential * link.rate * (values.max() - values.min())])
+    usual = pt.maximum(rule.panels, _FADED_PANELS * (draw["break_fade"].sum() > 0))
+    panels = pt.stack([usual, per_lengthscale, exponential * link.rate * (values.max() - values.min())])
     points, plain = rules.axis_rules(data.normal, shape_of(draw), rule.ends, panels)
     shape = shape_of(draw)
     if rule.discrete:
@@ -128,6 +141,9 @@ def integrate(
         # Between two values there is no way across a jump to be unsure of.
         shape = shape_of(draw | {"break_width": pt.switch(counted, 0.0, draw["break_width"])})
     grid, nodes = warp_inputs(draw, points), warp_inputs(draw, data.nodes)
+    plain *= pt.exp(log_envelopes(draw, points))
+    # The trend has no envelope, so its terms shed the mass that the weights have lost.
+    faded = pt.concatenate([envelope(draw, data.nodes), pt.ones_like(data.precision) / plain.sum(1).prod()])
     level, count = link.centre + link.rate * draw["mean"], values.shape[0]
     scalars = pt.stack([gamma, level, link.kind, rule.atoms, _LEAST_ROOT * amplitude])
     weights, atoms, to_atoms, to_nodes, (volume, slope, ratio, to_rule), totals = _unpacked(
@@ -138,13 +154,15 @@ def integrate(
             plain,
             nodes,
             rule.terms,
-            amplitude * solved[:, 0],
+            amplitude * solved[:, 0] * faded,
             profile,
             scalars,
             rule.cube,
             rule.ranks,
         )
     )
+
+    to_nodes *= faded
 
     # ψ is convex, so the GP's variance raises the mean, and with it the slope of an exponential.
     explained = bordered.project(factor, solved, to_atoms[:count], to_atoms[count:])[1]

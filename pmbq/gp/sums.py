@@ -15,7 +15,7 @@ from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.rules import SECOND_ORDER, doubt
 from pmbq.gp.tracing import Tensor, traced
-from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, warp_inputs
+from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, envelope, warp_inputs
 
 _LARGEST_EXPONENT = 700.0
 _CLEAR = 1e-7  # of a node, in standard coordinates: a point on its very line is not between two nodes
@@ -42,7 +42,7 @@ def _terms(
         solution.factor, solution.solved, algebra.cross(correlation, draw, data.nodes, points), basis
     )
     m = link.centre + link.rate * (draw["mean"] + draw["amplitude"] * crossed[0])
-    prior = correlation.diagonal(points, draw["interaction"])
+    prior = algebra.diagonal(correlation, draw, points)
     variance = (link.rate * draw["amplitude"]) ** 2 * pt.maximum(prior - explained, 0)
     believed = m - doubt(m - link.centre - link.rate * solution.values.max(), variance)
     grown = pt.exp(pt.minimum(believed, _LARGEST_EXPONENT))
@@ -94,7 +94,8 @@ def moments(
     shares, warped = weights * at.slope / gain, warp_inputs(draw, points)
     # The gram is one triangle, and so half the work. Its diagonal then counts twice.
     among = correlation.gram(warped, pt.zeros_like(shares), correlation.profile, draw["interaction"])
-    prior = 2 * shares @ (among @ shares) - shares @ shares
+    faded = shares * envelope(draw, points)
+    prior = 2 * faded @ (among @ faded) - faded @ faded
     to_nodes = algebra.cross(correlation, draw, data.nodes, points)
     column = to_nodes @ shares
     explained = bordered.project(
@@ -108,5 +109,5 @@ def moments(
     moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * _sides(data, draw, points)
     change = correlation.cross(*moved, correlation.profile, draw["interaction"]) - to_nodes
     jumps = draw["amplitude"] * solution.solved[: data.values.shape[0], 0] @ change
-    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2
+    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2 * (draw["break_jump"].sum() > 0)
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pmbq.gp.tracing import Tensor
+
 _PINNED = 1e40  # a precision that holds a coefficient at 0
 
 
-def scores(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def scores(points: Tensor, normal: Tensor) -> Tensor:
     """(axes, points), with mean 0 and variance 1 under the measure."""
-    return np.where(normal[:, None], points, 12**0.5 * (points - 0.5))
+    return normal[:, None] * points + (1 - normal[:, None]) * 12**0.5 * (points - 0.5)
 
 
 @dataclass(frozen=True)

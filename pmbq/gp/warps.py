@@ -11,6 +11,11 @@ second parts the two sides of a jump.
 
 A cut is a jump across the axes. Every axis then jumps where Σ offset + slope·x + bend·x² turns positive.
 For a box of 1 or −1, the greatest or the least of those terms takes the place of their sum.
+
+A fade leaves u as it is. It multiplies the GP by an envelope, which is 1 at the place and far from it falls
+as the distance to the power of −fade:
+
+    s(x) = exp(−fade·(√(1 + asinh²((x − place) / width)) − 1))
 """
 
 from typing import NamedTuple
@@ -18,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
+from pmbq.gp._compiled.fading import log_envelope
 from pmbq.gp._compiled.warping import warp
 from pmbq.gp.draws import Draw
 from pmbq.gp.tracing import Tensor
@@ -33,6 +39,7 @@ SHAPE = (
     "break_focus",
     "break_jump",
     *CUT,
+    "break_fade",
 )
 LINEAR, EXPONENTIAL, SQUARE = range(3)
 # The most variance that an exponent's mean is raised for. A normal is no model of an exponent that is less
@@ -56,6 +63,16 @@ def shape_of(draw: Draw) -> Tensor:
 def warp_inputs(draw: Draw, points: Tensor) -> Tensor:
     """u at (axes, points)."""
     return warp(points, shape_of(draw))
+
+
+def log_envelopes(draw: Draw, points: Tensor) -> Tensor:
+    """log s along each of (axes, points)."""
+    return log_envelope(points, shape_of(draw))
+
+
+def envelope(draw: Draw, points: Tensor) -> Tensor:
+    """s at each of (axes, points)."""
+    return pt.exp(log_envelopes(draw, points).sum(0))
 
 
 def curved(values: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:

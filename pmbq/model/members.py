@@ -10,6 +10,7 @@ from pmbq.model.problem import Problem
 
 # The prior probability that f has a break of each kind, on an axis and at a place drawn from the measure.
 BREAK_CHANCE = {"jump": 0.2, "kink": 0.1}
+FADE_ODDS = 0.05  # against no break; its place is drawn in the same way
 ONE_END, BOTH_ENDS = 1, 2
 # With more axes, one end of each is the rule. Data pin only the difference between two ends' stretches, in a
 # bent ridge that NUTS is slow in, so both are then on offer only at these odds.
@@ -17,7 +18,7 @@ _MOST_AXES_FOR_BOTH_ENDS, _BOTH_ENDS_ODDS = 2, 0.002
 
 
 class Break(NamedTuple):
-    """A jump, or a kink, cusp or peak, between `low` and `high` on one axis."""
+    """A jump; a kink, cusp or peak; or the top of a fade. It lies between `low` and `high` on one axis."""
 
     kind: str
     axis: int
@@ -44,8 +45,16 @@ class Member(NamedTuple):
         return bool(self.breaks or self.cut)
 
     @property
+    def is_faded(self) -> bool:
+        return any(each.kind == "fade" for each in self.breaks)
+
+    @property
     def has_closed_form(self) -> bool:
         return self == Member(self.kernel)
+
+
+def allows_fades(problem: Problem) -> bool:
+    return problem.has_slopes and "none" in problem.warps and not problem.has_noisy_counts
 
 
 def usual_stretch(dim: int) -> int:
@@ -70,8 +79,9 @@ def mass_below(problem: Problem, axis: int, places: Any) -> np.ndarray:
 def log_prior(problem: Problem, member: Member) -> float:
     """Up to a constant."""
     dim, whole = len(problem.observations.normal), 1 - sum(BREAK_CHANCE.values())
+    of_kind = {kind: chance / whole for kind, chance in BREAK_CHANCE.items()} | {"fade": FADE_ODDS}
     odds = [
-        BREAK_CHANCE[kind] / whole / dim * np.ptp(mass_below(problem, axis, [low, high]))
+        of_kind[kind] / dim * np.ptp(mass_below(problem, axis, [low, high]))
         for kind, axis, low, high in member.breaks
     ]
     odds += [_BOTH_ENDS_ODDS] * (member.stretched > usual_stretch(dim))

@@ -14,7 +14,7 @@ from pmbq.inputs.data import Data
 from pmbq.inputs.interpreted import INTERPRETED, interpreting
 from pmbq.inputs.tables import MAX_NODES
 from pmbq.model.cuts import CUT_ODDS, allows_cuts, hyperparameters, prior_surfaces
-from pmbq.model.members import BREAK_CHANCE, Break, Member, usual_stretch
+from pmbq.model.members import BREAK_CHANCE, FADE_ODDS, Break, Member, allows_fades, usual_stretch
 from pmbq.model.problem import Problem
 from pmbq.model.pymc_model import add_process
 from pmbq.model.specification import Specification
@@ -52,9 +52,9 @@ def _without_values(specification: Specification, nodes: np.ndarray) -> Problem:
 def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.Generator) -> Draws:
     """Draws of the member that has everything, with what each draw's own member lacks switched off."""
     measure, flexible = problem.specification.measure, problem.specification.flexible
-    breaks = tuple(
-        Break(kind, axis, 0.0, 1.0) for kind in BREAK_CHANCE for axis in range(measure.dim * flexible)
-    )
+    whole = 1 - sum(BREAK_CHANCE.values())
+    chances = BREAK_CHANCE | {"fade": FADE_ODDS * whole * allows_fades(problem)}
+    breaks = tuple(Break(kind, axis, 0.0, 1.0) for kind in chances for axis in range(measure.dim * flexible))
     with interpreting(), pm.Model(model=None):
         symbols = add_process(
             problem, Member(kernel, "none", flexible * usual_stretch(measure.dim), breaks), likelihood=False
@@ -66,9 +66,8 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
         rng.random((count, 1)) < 0.5,
         rng.integers(measure.dim, size=(count, 1)) == range(measure.dim),
     )
-    kind = rng.choice(
-        [*BREAK_CHANCE, ""], (count, 1), p=[*BREAK_CHANCE.values(), 1 - sum(BREAK_CHANCE.values())]
-    )
+    odds = np.array([*chances.values(), whole])
+    kind = rng.choice([*chances, ""], (count, 1), p=odds / odds.sum())
     cut = (rng.random((count, 1)) < CUT_ODDS / (1 + CUT_ODDS)) & allows_cuts(problem) & (kind == "")
     surfaces = np.zeros((count, 2 + 2 * measure.dim))
     if cut.any():
@@ -80,6 +79,7 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
         break_place=measure.from_unit_cube(draws["break_place"]),
         break_jump=draws["break_jump"] * axis * (kind == "jump") + shapes["break_jump"] * cut,
         break_focus=draws["break_focus"] * axis * (kind == "kink"),
+        break_fade=draws["break_fade"] * axis * (kind == "fade"),
         noise=0 * draws["noise"],
         kernel=np.full(count, kernel),
         warp=np.zeros(count, int),

@@ -12,7 +12,7 @@ from pmbq.surrogate import Surrogate
 from pmbq.targets.sums import AtomSum
 from pmbq.targets.target import Answer
 
-_WARPING = ("warp", "stretch_low", "stretch_high", "lean", "skew", "break_focus", "break_jump")
+_WARPING = ("warp", "stretch_low", "stretch_high", "lean", "skew", "break_focus", "break_jump", "break_fade")
 
 
 class Integral:
