@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from pmbq.evidence.funnel import Funnel
-from pmbq.gp.kernels import ExpQuad, Kernel, Matern32, Matern52
+from pmbq.gp.kernels import ExpQuad, Matern32, Matern52
 from pmbq.gp.trend import Constant
 from pmbq.inputs.axes import LatentAxis, NormalAxis, UniformAxis, clear_of_edges
 from pmbq.inputs.measure import Measure
@@ -82,10 +82,10 @@ class JointSpecification(Specification):
         plain, structure = Specification.from_dicts(measure, data), Structure(**data.get("structure", {}))
         return cls(**vars(plain), joint=data["joint"], structure=structure)
 
-    def local(self, trend: Constant, kernels: tuple[Kernel, ...] = KERNELS) -> Specification:
+    def local(self, trend: Constant) -> Specification:
         """The GP's model, on local coordinates."""
         axes = (NormalAxis(0.0, 1.0, "norm(0, 1)"),) * self.measure.dim
-        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), kernels, local_trend=trend)
+        return _LocalSpecification(Measure(axes, self.measure.names, "vector"), KERNELS, local_trend=trend)
 
     @cached_property
     def funnel(self) -> Funnel:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pmbq.evidence.atlas import Atlas, Places, around
-from pmbq.evidence.coordinates import KERNELS, JointSpecification
+from pmbq.evidence.coordinates import JointSpecification
 from pmbq.evidence.selection import Selection
 from pmbq.evidence.trend import LocalTrend, quadratic_size, unwarp, warp
 from pmbq.fit.laplace import Normal
@@ -17,7 +17,7 @@ from pmbq.gp.functionals import WeightedSum
 from pmbq.gp.kernels import Matern52
 from pmbq.gp.trend import Quadratic
 from pmbq.inputs.data import Data
-from pmbq.model.problem import Problem
+from pmbq.model.problem import Problem, typical_lengthscale
 
 RADIUS = 30.0  # in local coordinates: the GP sees no node beyond it
 # Simulators often write −inf as a huge negative number: below the first, or repeated this far down.
@@ -33,7 +33,6 @@ _NOISE_FLOOR, _ROUNDING = 1e-5, 1e-13  # no value is fitted more closely: in nat
 _FEWEST_VALUES, _VALUES_PER_AXIS = 8, 4  # finite ones, for an answer
 _SCALE = 2.0  # nats: the unit of the amplitude's prior
 _TERM_TOLERANCE = 0.03  # nats: what the trend's terms are expected to leave of a high value
-_REMAINDER = (Matern52(),)  # what they leave is too small to tell kernels apart by
 _HUDDLE = 0.3  # sds: nodes as close as a climb's differences tell no more of an island's shape than one
 _REMAINDER_SCALE, _REMAINDER_FLOOR = 0.005, 3e-4  # nats: they take the place of the scale and the floor
 _WELL_POSED = 1e-4  # the least singular value of a basis at the nodes, over the greatest
@@ -240,7 +239,10 @@ class JointProblem(Problem):
             np.zeros(len(rows)),
             0.0,
         )
-        specification = joint.specification.local(trend, KERNELS if selection is None else _REMAINDER)
+        specification = joint.specification.local(trend)
+        if selection is not None:  # they leave too little to tell more than its amplitude by
+            remainder = Matern52(typical_lengthscale(observations.normal))
+            specification = replace(specification, kernels=(remainder,), flexible=False)
         return cls(specification, observations, rows, 0.0, scale, False, False, joint, atlas, selection)
 
     @property
