@@ -17,7 +17,7 @@ from scipy import stats
 import pmbq
 from benchmarks.integrands import genz
 
-NODES, AXES = (20, 100, 500), (1, 5, 15)
+SIZES = ((20, 1), (100, 5), (100, 15), (500, 5))  # nodes and axes
 STEPS = 10  # of a loop: the last ones up to the size
 POINTS = 100_000
 PLOTS = (pmbq.plot_integral, pmbq.plot_integrand, pmbq.plot_acquisition, pmbq.plot_history)
@@ -63,6 +63,17 @@ def _calls(nodes: int, axes: int, seed: int, record: Callable) -> None:
     record("ask(8)", lambda: run.ask(8))
     record("predict", lambda: result.predict(points))
     record("loo", result.loo)
+    record("diagnostics", lambda: repr(result.diagnostics))
+    for question in (
+        pmbq.Variance(),
+        pmbq.Quantile(0.95),
+        pmbq.Probability(above=y.max()),
+        pmbq.Sobol("total"),
+    ):
+        record(type(question).__name__, lambda question=question: result.estimate(question).interval())
+    record("under", lambda: result.under([(0, 0.5)] * axes).interval())
+    record("cumulative", lambda: result.cumulative(np.linspace(0, 1, 50), axis=0).interval())
+    record("sample_f", lambda: result.sample_f(points[:1000], draws=100))
     for plot in PLOTS:
         record(plot.__name__, lambda plot=plot: (plot(result), plt.savefig(io.BytesIO()), plt.close()))
     record("integral", lambda: _gradients(X, y, problem.measure))

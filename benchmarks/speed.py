@@ -6,7 +6,6 @@ python -m benchmarks.speed --earlier /tmp/earlier
 
 import argparse
 import functools
-import itertools
 import logging
 import math
 import os
@@ -25,7 +24,7 @@ from numba.core import event
 
 import pmbq
 from benchmarks import scores
-from benchmarks.entry_points import AXES, NODES, gigabytes, measure
+from benchmarks.entry_points import SIZES, gigabytes, measure
 from benchmarks.integrands import GENZ_DIFFICULTY, GENZ_DIMS, genz
 from benchmarks.methods import emukit_loop, run_emukit, run_pmbq
 from benchmarks.suites import FIRST_SEED
@@ -137,7 +136,7 @@ def leak() -> None:
 
 def entry_points() -> None:
     table = {}
-    for nodes, axes in itertools.product(NODES, AXES):
+    for nodes, axes in SIZES:
         table[f"{nodes} × {axes}"] = rows = in_new_process(measure, nodes, axes, FIRST_SEED)
         print(
             f"{nodes} × {axes}:",

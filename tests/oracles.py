@@ -107,15 +107,21 @@ def warped(x, draw):
         first = layers / (2 * low / (2 + low) + 2 * high / (2 + high)) + first - inside
     smooth = np.column_stack([first, (np.exp(skew * second) - 1) / skew if skew else second])
     offset = x - draw["break_place"]
-    broken = draw["break_focus"] * np.arcsinh(offset / draw["break_width"]) + draw["break_jump"] * (
-        offset > 0
+    broken = (
+        draw["break_focus"] * np.arcsinh(offset / draw["break_width"]) + (offset > 0) * draw["break_jump"]
     )
     return smooth / draw["lengthscale"] + broken
 
 
+def envelope(x, draw):
+    away = np.arcsinh((x - draw["break_place"]) / draw["break_width"])
+    return np.exp((1 - np.hypot(1, away)) * draw.get("break_fade", 0.0)).prod(1)
+
+
 def correlation(name, draw, a, b):
     gamma = draw["interaction"]
-    return (1 - gamma + gamma * profile(name, np.abs(warped(a, draw)[:, None] - warped(b, draw)))).prod(2)
+    plain = (1 - gamma + gamma * profile(name, np.abs(warped(a, draw)[:, None] - warped(b, draw)))).prod(2)
+    return plain * np.outer(envelope(a, draw), envelope(b, draw))
 
 
 def conditioned(name, draw, nodes, values, points):

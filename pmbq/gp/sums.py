@@ -109,5 +109,6 @@ def moments(
     moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * _sides(data, draw, points)
     change = correlation.cross(*moved, correlation.profile, draw["interaction"]) - to_nodes
     jumps = draw["amplitude"] * solution.solved[: data.values.shape[0], 0] @ change
-    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2 * (draw["break_jump"].sum() > 0)
+    jumps *= draw["break_jump"].sum() > 0  # `moved` has no envelope, and a draw with a jump has none either
+    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)

@@ -201,18 +201,20 @@ class Diagnostics:
             return [
                 "f probably jumps or turns sharply along a surface across the inputs, as the interval allows."
             ]
-        broken = broken & ~posterior.surrogate.cut[:, None]
-        for axis in np.flatnonzero(broken.mean(0) > 0.5):
-            if (
-                measure.mixing is not None
-                and np.count_nonzero(np.linalg.inv(measure.mixing)[axis].round(9)) > 1
-            ):
-                continue  # this coordinate is no one input's
-            place = np.median(posterior.draws["break_place"][broken[:, axis], axis], keepdims=True)
-            notes.append(
-                f"f probably jumps or turns sharply near {measure.names[axis]} = "
-                f"{measure.axes[axis].to_physical(place)[0]:.4g}. The interval allows for that."
-            )
+        kinds = {
+            "jumps or turns sharply near": broken & ~posterior.surrogate.cut[:, None],
+            "oscillates, and dies away from": posterior.draws["break_fade"] > 0,
+        }
+        for does, has in kinds.items():
+            for axis in np.flatnonzero(has.mean(0) > 0.5):
+                mixing = np.eye(measure.dim) if measure.mixing is None else measure.mixing
+                if np.count_nonzero(np.linalg.inv(mixing)[axis].round(9)) > 1:
+                    continue  # this coordinate is no one input's
+                place = np.median(posterior.draws["break_place"][has[:, axis], axis], keepdims=True)
+                notes.append(
+                    f"f probably {does} {measure.names[axis]} = "
+                    f"{measure.axes[axis].to_physical(place)[0]:.4g}. The interval allows for that."
+                )
         return notes
 
     def _rows(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from pmbq.inputs.axes import NormalAxis
 from pmbq.inputs.population import Population
 from pmbq.model.cuts import CUT_ODDS
 from pmbq.model.hyperparameters import LONG_TAIL, Variable, hyperparameters_of
-from pmbq.model.members import BREAK_CHANCE
+from pmbq.model.members import BREAK_CHANCE, FADE_ODDS
 from pmbq.model.priors import Prior
 from pmbq.model.pymc_model import Layout, describe
 from pmbq.targets.by_paths import DRAWS, ByPaths
@@ -173,11 +173,17 @@ def _model(posterior: Posterior, subject: str) -> list[str]:
     elif problem.warps != ["none"]:
         sentences.append(f"The process was on the values' {_WARPS[problem.warps[0]].removeprefix('their ')}.")
     if problem.has_breaks:
+        broken = posterior.chance(lambda member: member.breaks and not member.is_faded)
         sentences.append(
             "Each input could be warped (posterior probability "
             f"{posterior.chance(lambda member: member.stretched):.2f}), "
             f"and a jump or a kink along one had the prior probability {sum(BREAK_CHANCE.values()):.1f} "
-            f"(posterior probability among the nodes {posterior.chance(lambda member: member.breaks):.2f})."
+            f"(posterior probability among the nodes {broken:.2f})."
+        )
+    if faded := posterior.chance(lambda member: member.is_faded):
+        sentences.append(
+            "A fade, in which the process's amplitude falls as a power of the distance from a place on one "
+            f"input, had prior odds of {FADE_ODDS} and the posterior probability {faded:.2f}."
         )
     if cut := posterior.chance(lambda member: member.cut):
         sentences.append(
