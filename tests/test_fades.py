@@ -9,7 +9,7 @@ from scipy import stats
 import pmbq
 from benchmarks.hard_cases import CASES
 from pmbq.gp._compiled.fading import _log_envelope, _log_envelope_pullback
-from pmbq.gp.warps import SHAPE
+from pmbq.gp.warps import FADE, SHAPE
 from pmbq.model.hyperparameters import complete
 from pmbq.model.problem import Problem
 from pmbq.model.specification import Specification
@@ -51,7 +51,7 @@ def exact(data, points, name="ExpQuad"):
 @given(st.integers(0, 999))
 def test_the_envelope_and_its_gradient(seed):
     rng = np.random.default_rng(seed)
-    draw = {name: np.array(FADED[name]) * rng.lognormal(0, 0.5, 2) for name in SHAPE}
+    draw = {name: np.array(FADED[name]) * rng.lognormal(0, 0.5, 2) for name in FADE}
     points, shape = np.array([rng.random(9), rng.normal(size=9)]), np.array(list(draw.values()))
     assert np.exp(_log_envelope(points, shape).sum(0)) == pytest.approx(oracles.envelope(points.T, draw))
     cotangent, move = rng.normal(size=points.shape), 1e-6 * shape * rng.normal(size=shape.shape)
@@ -104,7 +104,7 @@ def test_a_sum_over_discrete_values_fades_too():
     k = np.arange(0, 40, 3)
     y = np.sinc((k - 12) / 5)
     surrogate = process(
-        stats.randint(0, 40), k, y, **{name: FADED[name][:1] for name in SHAPE}, interaction=1.0
+        stats.randint(0, 40), k, y, **{name: FADED[name][:1] for name in SHAPE + FADE}, interaction=1.0
     )
     atoms = surrogate.problem.specification.measure.atoms
     points, nodes = (np.c_[each, 0 * each] for each in (atoms.points, surrogate.nodes))

@@ -133,7 +133,8 @@ def integrate(
     *_, (factor, solved, values) = algebra.condition_on(correlation, data, draw)
     usual = pt.maximum(rule.panels, _FADED_PANELS * (draw["break_fade"].sum() > 0))
     panels = pt.stack([usual, per_lengthscale, exponential * link.rate * (values.max() - values.min())])
-    points, plain = rules.axis_rules(data.normal, shape_of(draw), rule.ends, panels)
+    graded = draw | {"break_focus": draw["break_focus"] + draw["break_fade"]}  # towards either
+    points, plain = rules.axis_rules(data.normal, shape_of(graded), rule.ends, panels)
     shape = shape_of(draw)
     if rule.discrete:
         counted = rule.discrete["masses"][:, 0] > 0

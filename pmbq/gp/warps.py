@@ -39,8 +39,8 @@ SHAPE = (
     "break_focus",
     "break_jump",
     *CUT,
-    "break_fade",
 )
+FADE = ("break_place", "break_width", "break_fade")
 LINEAR, EXPONENTIAL, SQUARE = range(3)
 # The most variance that an exponent's mean is raised for. A normal is no model of an exponent that is less
 # known than this: its mean would rest on tails that no data support.
@@ -67,7 +67,7 @@ def warp_inputs(draw: Draw, points: Tensor) -> Tensor:
 
 def log_envelopes(draw: Draw, points: Tensor) -> Tensor:
     """log s along each of (axes, points)."""
-    return log_envelope(points, shape_of(draw))
+    return log_envelope(points, pt.stack([draw[name] for name in FADE]))
 
 
 def envelope(draw: Draw, points: Tensor) -> Tensor:

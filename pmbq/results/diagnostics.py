@@ -21,7 +21,7 @@ from pmbq.results.checks import SURPRISING, serious_findings
 from pmbq.results.layout import html_table, text_table
 from pmbq.results.leave_one_out import LooSummary
 from pmbq.results.methods import failure_note
-from pmbq.targets.by_paths import ByPaths
+from pmbq.targets.by_paths import ROUGH_DRAWS, ByPaths
 from pmbq.targets.spread import Sobol
 
 PACKAGE = str(Path(__file__).parents[1])
@@ -97,7 +97,7 @@ class Diagnostics:
 
     @property
     def input_importance(self) -> dict[str, float]:
-        """The share of f's variance that each input is part of: the mean of its total Sobol index."""
+        """The share of f's variance that each input is part of: its total Sobol index, to two digits."""
         if self._inputs.drawn_jointly:
             raise ValueError(
                 "The columns of a table of draws depend on each other, so none has a share of the variance "
@@ -113,9 +113,8 @@ class Diagnostics:
         if self._dim == 1 or problem.featureless:
             return [float(self._dim == 1)] * self._dim
         asked = ByPaths(Sobol(), self._inputs.independent())
-        return [
-            each.mean for each in asked.answer(self._posterior.surrogate, np.random.default_rng(0)).entries
-        ]
+        answer = asked.answer(self._posterior.surrogate.thinned(ROUGH_DRAWS), np.random.default_rng(0))
+        return [each.mean for each in answer.entries]
 
     @property
     def _inputs(self) -> Population:

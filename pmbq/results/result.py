@@ -36,7 +36,7 @@ from pmbq.results.origins import Origins
 from pmbq.results.thinning import thinned
 from pmbq.surrogate import Surrogate
 from pmbq.targets.averages import Mean, RunningIntegral
-from pmbq.targets.by_paths import ByPaths
+from pmbq.targets.by_paths import DRAWS, ByPaths
 from pmbq.targets.integral import Integral
 from pmbq.targets.paths import sample_paths
 from pmbq.targets.question import Question
@@ -129,9 +129,9 @@ class Result(Estimate):
         return self._posterior.surrogate
 
     @one_blas_thread
-    def _answered(self, asked: ByPaths, random_seed: Any) -> Estimate:
-        values = self._finest_values
-        answer, caveat = asked.answer(self._surrogate, generator(random_seed)), asked.question.caveat(values)
+    def _answered(self, asked: ByPaths, random_seed: Any, draws: int = DRAWS) -> Estimate:
+        values, surrogate = self._finest_values, self._surrogate.thinned(draws)
+        answer, caveat = asked.answer(surrogate, generator(random_seed)), asked.question.caveat(values)
         inferred = self._posterior.problem.specification.warp is None
         warped = self._posterior.chance(lambda member: member.warp != "none")
         if inferred and warped > _MOSTLY and asked.question.doubts_sign(values):

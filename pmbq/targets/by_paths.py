@@ -27,6 +27,7 @@ from pmbq.targets.question import Question, Sample
 from pmbq.targets.target import Answer
 
 DRAWS, _PAIRS = 48, 16  # of the hyperparameters, and of paths under each
+ROUGH_DRAWS = 12  # are enough for a plot, or for two digits
 _FEWEST_PAIRS = 128  # in all, for an interval
 _POINTS, _ROUGH_POINTS = 4096, 2048  # for each draw
 _PILOT_DRAWS = 6

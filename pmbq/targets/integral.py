@@ -1,6 +1,7 @@
 """The integral of f over the measure."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pmbq.targets.target import Answer
 _WARPING = ("warp", "stretch_low", "stretch_high", "lean", "skew", "break_focus", "break_jump", "break_fade")
 
 
+@dataclass(frozen=True)  # so that all are equal, and a result can keep its draws ready for one
 class Integral:
     def answer(self, surrogate: Surrogate, rng: np.random.Generator) -> Answer:
         problem, count = surrogate.problem, len(surrogate)

@@ -11,7 +11,6 @@ from pytensor.gradient import grad_not_implemented
 from pmbq.gp._compiled.loops import LoopOp, loop
 from pmbq.gp.tracing import Tensor
 
-_PLACE, _WIDTH, _FADE = 4, 5, 12  # rows of `warps.SHAPE`
 _DEEPEST = 30.0  # far below any nugget; lower still, its square could underflow
 
 
@@ -19,7 +18,7 @@ _DEEPEST = 30.0  # far below any nugget; lower still, its square could underflow
 def _log_envelope(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
     out = np.zeros(points.shape)
     for axis in range(len(points)):
-        place, width, fade = shape[_PLACE, axis], shape[_WIDTH, axis], shape[_FADE, axis]
+        place, width, fade = shape[0, axis], shape[1, axis], shape[2, axis]
         for j in range(points.shape[1] * (fade > 0)):
             away = math.asinh((points[axis, j] - place) / width)
             out[axis, j] = -min(fade * (math.sqrt(1 + away * away) - 1), _DEEPEST)
@@ -30,16 +29,16 @@ def _log_envelope(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
 def _log_envelope_pullback(points: np.ndarray, shape: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
     out = np.zeros(shape.shape)
     for axis in range(len(points)):
-        place, width, fade = shape[_PLACE, axis], shape[_WIDTH, axis], shape[_FADE, axis]
+        place, width, fade = shape[0, axis], shape[1, axis], shape[2, axis]
         for j in range(points.shape[1] * (fade > 0)):
             s = (points[axis, j] - place) / width
             away = math.asinh(s)
             root = math.sqrt(1 + away * away)
             pull = cotangent[axis, j] * (fade * (root - 1) < _DEEPEST)
             slope = pull * fade * away / (root * width * math.sqrt(1 + s * s))
-            out[_PLACE, axis] += slope
-            out[_WIDTH, axis] += slope * s
-            out[_FADE, axis] -= pull * (root - 1)
+            out[0, axis] += slope
+            out[1, axis] += slope * s
+            out[2, axis] -= pull * (root - 1)
     return out
 
 
@@ -48,7 +47,7 @@ class _LogEnvelopePullback(LoopOp):
 
 
 class _LogEnvelope(LoopOp):
-    """(axes, points), and a row for each name in `warps.SHAPE` → (axes, points)."""
+    """(axes, points), and rows for the place, the width and the fade → (axes, points)."""
 
     function = _log_envelope
 

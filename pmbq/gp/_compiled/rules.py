@@ -43,10 +43,9 @@ def _next_edge(x: float, end: float, normal: bool, p: np.ndarray, panels: np.nda
         step = min(step, _GRADING * (x + 1 / p[1]))
     if p[2]:
         step = min(step, approach * (1 - x + 1 / p[2]))
-    broken = p[6] or p[7] or p[12]
-    if broken:
+    if p[6] or p[7]:
         step = min(step, (approach if x < p[4] else _GRADING) * (abs(x - p[4]) + p[5] / 2))
-    if broken and x < p[4] < end:
+    if (p[6] or p[7]) and x < p[4] < end:
         end = p[4]
     edge = x + max(step, _FINEST)
     return end if edge + 1e-9 * step > end else edge

@@ -22,7 +22,7 @@ from pmbq.results.plots.draws import draw_over_draws
 from pmbq.results.plots.inputs import draw_map, evaluate, grid_along, label_input, map_points, nodes_of
 from pmbq.results.result import Result
 from pmbq.targets.averages import MainEffects
-from pmbq.targets.by_paths import ByPaths
+from pmbq.targets.by_paths import ROUGH_DRAWS, ByPaths
 
 _EFFECT_VALUES = 21
 
@@ -105,7 +105,7 @@ def _main_effects(axes: list[Axes], result: Result) -> None:
     nodes, shares = nodes_of(result), result.diagnostics.input_importance.values()
     grids = np.array([grid_along(result, index, _EFFECT_VALUES) for index in range(len(axes))])
     standard = [axis.to_standard(grid) for axis, grid in zip(result.measure.axes, grids, strict=True)]
-    effects = result._answered(ByPaths(MainEffects(np.array(standard)), result._population), 0)
+    effects = result._answered(ByPaths(MainEffects(np.array(standard)), result._population), 0, ROUGH_DRAWS)
     curves = np.reshape([effects.mean, *effects.interval()], (3, *grids.shape))
     for index, (ax, share, grid) in enumerate(zip(axes, shares, grids, strict=True)):
         ax.scatter(nodes[result._is_finest, index], result._finest_values, s=6, color="0.7")
