@@ -53,6 +53,21 @@ def test_a_tolerance_does_not_hide_a_mirror_image():
     np.testing.assert_allclose(result.predict([-2.02, 2.02]).mean, log_likelihood(2.02), atol=0.01)
 
 
+def test_a_coefficient_far_smaller_than_its_prior_is_not_its_own_mirror_image():
+    centre, sd, prior_sd = np.array([0.3, 0.8]), np.array([0.02, 0.3]), np.array([1000.0, 1.0])
+    priors = [stats.norm(0, each) for each in prior_sd]
+    result = pmbq.evidence(lambda x: stats.norm.logpdf(x, centre, sd).sum(), priors, **QUIET)
+    assert_right(result, stats.norm.logpdf(centre, 0, np.hypot(sd, prior_sd)).sum(), 0.01)
+
+
+def test_mirror_images_far_closer_than_the_priors_width_both_count():
+    def log_likelihood(a):
+        return -0.5 * ((a * a - 0.09) / 0.006) ** 2
+
+    half = integrate.quad(lambda a: math.exp(log_likelihood(a)) * stats.norm.pdf(a, 0, 1000), 0.2, 0.4)[0]
+    assert_right(pmbq.evidence(log_likelihood, stats.norm(0, 1000), **QUIET), math.log(2 * half), 0.02)
+
+
 def test_unlike_modes_are_found_before_a_tolerance_ends_the_run(tmp_path):
     priors, masses = [stats.norm(0, 2)] * 2, each_island(np.zeros(2), 2.0)
     result = pmbq.evidence(islands, priors, atol=0.05, **QUIET)

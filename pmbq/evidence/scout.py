@@ -5,6 +5,7 @@ becomes the next node; it then starts again from the top. So a file need hold on
 and nodes may come back in any order.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
@@ -35,7 +36,7 @@ _SPACING, _SPACING_PER_NOISE = 0.25, 1.5  # of a climb's differences, in sds
 _SEARCHED = 0.02  # the share of imagined twins that may still hide when the search ends
 _EXPLORING = 0.5  # of all evaluations: the most that look for them, so that the known modes get measured
 _LATE = 16  # plus 2d: the later values after which a node that has not come back is taken to have failed
-_SAME_PLACE = 1e-3  # in latent units, or in sds during a climb
+_SAME_PLACE = 1e-3  # in sds of the narrowest island, or of the prior until there is one
 
 
 class Stage(IntEnum):
@@ -49,6 +50,10 @@ class Stage(IntEnum):
 def _patience(view: View) -> int:
     """The evaluations that climbs may spend in vain. Heavy tails and ridges would give leads without end."""
     return (8 + 2 * view.joint.latent.shape[1]) * (_NORMAL_PATIENCE if view.has_normal_tails else 1)
+
+
+def _same_place(islands: Sequence[Normal]) -> float:
+    return _SAME_PLACE * min([1.0, *(np.linalg.svd(each.factor, compute_uv=False)[-1] for each in islands)])
 
 
 class _MissingError(Exception):
@@ -137,26 +142,31 @@ class Scouting:
         self.scout = replace(self.scout, **changes)  # type: ignore[arg-type]
         return True
 
-    def _values(self, points: np.ndarray, tolerance: float = _SAME_PLACE) -> np.ndarray:
+    @property
+    def _tolerance(self) -> float:
+        """In latent units: a node this near to a point is that point, come back rounded."""
+        return _same_place(() if self.atlas is None else self.atlas.islands)
+
+    def _values(self, points: np.ndarray, tolerance: float | None = None) -> np.ndarray:
         """The log joint density in latent space. It is −inf out of reach, and where f has failed."""
-        joint, gaps = self.joint, cdist(points, self.joint.latent)
+        joint, gaps, tolerance = self.joint, cdist(points, self.joint.latent), tolerance or self._tolerance
         known = gaps.min(1) < tolerance
         self._rows += gaps.argmin(1)[known].tolist()
         if (missing := ~known & ~self._is_lost(points, tolerance)).any():
             raise _MissingError(points[missing])
         return np.where(known, joint.latent_values[gaps.argmin(1)], -np.inf)
 
-    def _is_lost(self, points: np.ndarray, tolerance: float = _SAME_PLACE) -> np.ndarray:
+    def _is_lost(self, points: np.ndarray, tolerance: float | None = None) -> np.ndarray:
         """Whether it is no use waiting for the value at each point."""
         asked, (low, high) = self.scout.asked, self.joint.specification.latent_bounds
         late = asked[asked[:, -1] + _LATE + 2 * self._dim < len(self.joint.data), :-1]
-        failed = cdist(points, late).min(1, initial=np.inf) < tolerance
+        failed = cdist(points, late).min(1, initial=np.inf) < (tolerance or self._tolerance)
         return failed | ~((low < points) & (points < high)).all(1)
 
     @property
     def _unanswered(self) -> np.ndarray:
         """The explorers that have no value."""
-        return self.scout.explorers[cdist(self.scout.explorers, self.joint.latent).min(1) >= _SAME_PLACE]
+        return self.scout.explorers[cdist(self.scout.explorers, self.joint.latent).min(1) >= self._tolerance]
 
     # Symmetries.
 
@@ -167,8 +177,10 @@ class Scouting:
     def _is_symmetry(self, mirror: np.ndarray, nodes: np.ndarray) -> bool:
         """Whether the values are equal at the images of these nodes, which are tried in turn."""
         for node in nodes[:, None]:
-            here, there = self._values(np.vstack([node, image(self.joint.specification, mirror, node)]))
-            if not self._are_equal(here, np.array(there)):
+            pair = np.vstack([node, image(self.joint.specification, mirror, node)])
+            # A node must not stand for its own image, and one that the map leaves in place proves nothing.
+            apart = float(np.linalg.norm(pair[1] - pair[0]))
+            if not (apart and self._are_equal(*self._values(pair, min(self._tolerance, apart / 4)))):
                 return False
         return True
 
@@ -288,7 +300,7 @@ class Scouting:
         funnel, (colouring, unfolding) = replace(view.atlas.funnel, strength=scout.strength), scout.given
         chart = Normal(colouring[:-1, -1], colouring[:-1, :-1])
         spacing = max(_SPACING, _SPACING_PER_NOISE * float(np.median(self.joint.data.noise)))
-        tolerance = _SAME_PLACE * min(np.linalg.svd(chart.factor, compute_uv=False)[-1], 1.0)
+        tolerance = _same_place([chart])
 
         def latent(scores: np.ndarray) -> np.ndarray:
             return symmetry.apply(unfolding, funnel.bend(chart.colour(scores)))

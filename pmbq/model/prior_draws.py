@@ -30,12 +30,12 @@ def draw_integrands(
         raise ValueError(f"X has {len(nodes)} points; give from 1 to {MAX_NODES}.")
     problem = _without_values(specification, nodes)
     chosen = rng.integers(len(specification.kernels), size=count)
-    out = np.empty((count, len(nodes)))
+    out, unwarped = np.empty((count, len(nodes))), specification.warp in (None, "none")
     for index, kernel in enumerate(specification.kernels):
         if (rows := np.flatnonzero(chosen == index)).size:
             out[rows] = [
                 _path(problem, kernel, draw, rng)
-                for draw in _hyperparameters(problem, index, len(rows), rng).each()
+                for draw in _hyperparameters(problem, index, len(rows), rng, unwarped).each()
             ]
     return {"log": np.exp, "sqrt": np.square}.get(specification.warp or "", np.asarray)(out)
 
@@ -49,11 +49,13 @@ def _without_values(specification: Specification, nodes: np.ndarray) -> Problem:
     return replace(problem, observations=observations, shift=0.0, scale=1.0, integrated=True)
 
 
-def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.Generator) -> Draws:
+def _hyperparameters(
+    problem: Problem, kernel: int, count: int, rng: np.random.Generator, unwarped: bool
+) -> Draws:
     """Draws of the member that has everything, with what each draw's own member lacks switched off."""
     measure, flexible = problem.specification.measure, problem.specification.flexible
     whole = 1 - sum(BREAK_CHANCE.values())
-    chances = BREAK_CHANCE | {"fade": FADE_ODDS * whole * allows_fades(problem)}
+    chances = BREAK_CHANCE | {"fade": FADE_ODDS * whole * (unwarped and allows_fades(problem))}
     breaks = tuple(Break(kind, axis, 0.0, 1.0) for kind in chances for axis in range(measure.dim * flexible))
     with interpreting(), pm.Model(model=None):
         symbols = add_process(
@@ -68,7 +70,11 @@ def _hyperparameters(problem: Problem, kernel: int, count: int, rng: np.random.G
     )
     odds = np.array([*chances.values(), whole])
     kind = rng.choice([*chances, ""], (count, 1), p=odds / odds.sum())
-    cut = (rng.random((count, 1)) < CUT_ODDS / (1 + CUT_ODDS)) & allows_cuts(problem) & (kind == "")
+    cut = (
+        (rng.random((count, 1)) < CUT_ODDS / (1 + CUT_ODDS))
+        & (unwarped and allows_cuts(problem))
+        & (kind == "")
+    )
     surfaces = np.zeros((count, 2 + 2 * measure.dim))
     if cut.any():
         surfaces = prior_surfaces(measure.normal, count, rng)

@@ -231,7 +231,8 @@ def _priors(posterior: Posterior, trend: str) -> list[str]:
         for field, value in vars(kernel).items()
     } | {"mean": specification.mean, "noise sd": specification.noise}
     if stated := [f"{name} {_stated(x)}" for name, x in given.items() if isinstance(x, Prior | np.ndarray)]:
-        sentences.append(f"In the problem's own units, {_listed(stated)}.")
+        units = "whitened coordinates" if trend else "the problem's own units"
+        sentences.append(f"In {units}, {_listed(stated)}.")
 
     if trend:
         return [*sentences, trend]
