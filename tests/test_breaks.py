@@ -43,8 +43,10 @@ def test_a_step_is_found_and_named():
 
 @pytest.mark.filterwarnings("ignore::pmbq.QuadratureWarning")
 @pytest.mark.slow
-def test_a_rare_outbreak_keeps_its_noise_and_the_sd_of_a_share():
-    result, share = CASES["outbreak"](0), CASES["outbreak"].truth
+@pytest.mark.parametrize("seed", [0, 109])  # with the second, a stretch could squeeze the zeros together
+def test_a_rare_outbreak_keeps_its_noise_and_the_sd_of_a_share(seed):
+    result, share = CASES["outbreak"](seed), CASES["outbreak"].truth
+    assert result.idata["posterior"]["noise"].median() > 0.1
     assert result.sd == pytest.approx(math.sqrt(share * (1 - share) / 60), rel=0.5)
     assert result.mean == pytest.approx(share, abs=3 * result.sd)
 

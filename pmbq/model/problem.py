@@ -169,8 +169,8 @@ class Problem:
 
     @property
     def stretches(self) -> bool:
-        """Whether a warp of the inputs is on offer."""
-        return self.has_breaks
+        """Whether a warp of the inputs is on offer. It could squeeze equal counts together, as if exact."""
+        return self.has_breaks and not self.has_noisy_counts
 
     @property
     def has_slopes(self) -> bool:
