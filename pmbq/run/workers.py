@@ -1,11 +1,14 @@
 """Run jobs, here or on an executor, and pass on each outcome as it comes, whatever else has happened."""
 
+import sys
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from pmbq.design.stopping import positive_integer
@@ -13,6 +16,16 @@ from pmbq.run.evaluation import Evaluator, Outcome
 from pmbq.run.level_evaluation import LevelledEvaluator
 
 _DEFAULT_JOBS = 4  # an executor does not say how many workers it has
+
+
+@dataclass(frozen=True)
+class _ByValue:
+    """A call that is pickled with its code, since a new process cannot import what a notebook defines."""
+
+    call: Callable[[], Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cloudpickle.loads, (cloudpickle.dumps(self.call),)
 
 
 class Workers:
@@ -42,6 +55,8 @@ class Workers:
         self._evaluator, self._keep, self._executor = evaluator, keep, executor
         self.asynchronous, self._max_failures = asynchronous, int(max_failures)
         self._on_dask = any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__)
+        in_notebook = not hasattr(sys.modules["__main__"], "__file__")
+        self._by_value = in_notebook and isinstance(executor, ProcessPoolExecutor)
         self._in_one_call = evaluator.vectorized and not asynchronous
         self._jobs: dict[Future[Any], np.ndarray] = {}
         self._errors: list[BaseException] = []
@@ -61,8 +76,9 @@ class Workers:
         for job in self._evaluator.calls(nodes) if self._in_one_call else nodes[:, None]:
             call = self._evaluator.bind(job)
             if self._executor is not None:
+                sent: Any = _ByValue(call) if self._by_value else call
                 # Dask would take a second call with the same arguments for the first, and replay it.
-                future = self._executor.submit(call, **({"pure": False} if self._on_dask else {}))
+                future = self._executor.submit(sent, **({"pure": False} if self._on_dask else {}))
                 self._jobs[future] = job
             elif not self._errors:
                 self._take(self._evaluator.outcome(job, call))
