@@ -1,5 +1,5 @@
-# Each target sets up what it needs in .venv. PYTHON must be 3.12 or newer.
-PYTHON ?= python3
+# Each target sets up what it needs in .venv.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow lint tutorials docs benchmarks
@@ -30,7 +30,6 @@ docs: .venv/installed
 benchmarks: .venv/installed-benchmarks
 
 .venv/pyvenv.cfg:
-	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 12) and 'pmbq needs Python 3.12 or newer: make PYTHON=python3.12 ...')"
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | .venv/pyvenv.cfg

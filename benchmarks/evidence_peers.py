@@ -23,7 +23,9 @@ def run_pyvbmc(problem: Problem, seed: int) -> dict:
 
     def log_joint(x):
         calls.append(x := np.ravel(x))
-        return float(problem.log_likelihood(x) + sum(map(lambda p, v: p.logpdf(v), problem.priors, x)))
+        return float(
+            problem.log_likelihood(x) + sum(map(lambda p, v: p.logpdf(v), problem.priors, x, strict=True))
+        )
 
     low, lower, middle, upper, high = np.array([p.ppf([0, 0.16, 0.5, 0.84, 1]) for p in problem.priors]).T
     # It takes no axis that is bounded on one side only.

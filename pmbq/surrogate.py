@@ -50,21 +50,21 @@ class Surrogate:
     def __len__(self) -> int:
         return self.draws.count
 
-    def asked(self, functional: Functional) -> "Surrogate":
+    def asked(self, functional: Functional) -> Surrogate:
         return replace(self, functional=functional)
 
-    def take(self, index: Any) -> "Surrogate":
+    def take(self, index: Any) -> Surrogate:
         return Surrogate(
             self.problem, self.draws.take(index), self.functional and self.functional.take(index)
         )
 
-    def thinned(self, count: int) -> "Surrogate":
+    def thinned(self, count: int) -> Surrogate:
         """At most `count` draws, evenly spread and with the members in their proportions."""
         count = min(count, len(self))
         order = np.argsort(self.draws.get("member", self.draws["kernel"]), kind="stable")
         return self.take(order[((np.arange(count) + 0.5) * len(self) / count).astype(int)])
 
-    def with_pending(self, points: np.ndarray) -> "Surrogate":
+    def with_pending(self, points: np.ndarray) -> Surrogate:
         """Condition on nodes whose values are unknown. Only the variances mean anything afterwards."""
         return replace(self, problem=self.problem.with_pending(points)) if len(points) else self
 

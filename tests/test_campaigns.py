@@ -83,6 +83,21 @@ def test_a_process_pool(serial):
         assert pmbq.integrate(example, (-3, 3), 10, batch_size=4, executor=pool, **FIXED).mean == serial.mean
 
 
+@pytest.mark.slow
+def test_a_process_pool_runs_a_function_that_has_no_file():
+    as_in_a_notebook = """
+from concurrent.futures import ProcessPoolExecutor
+import pmbq
+slope = 3.0
+def f(x):
+    return slope * x
+with ProcessPoolExecutor(2) as pool:
+    result = pmbq.integrate(f, (0, 1), 4, executor=pool, kernel=pmbq.Matern52(1.0, 1.0))
+assert result.y.tolist() == (3 * result.X).tolist()
+"""
+    subprocess.run([sys.executable, "-c", as_in_a_notebook], check=True)
+
+
 @pytest.fixture(scope="module")
 def dask_executor():
     from dask.distributed import Client, LocalCluster
@@ -386,15 +401,12 @@ def test_the_largest_float_is_not_taken_for_a_value():
 
 
 def test_annotations_that_cannot_be_evaluated_do_no_harm():
-    class Annotated:
-        @property
-        def __signature__(self):  # as on Python 3.14, with a name imported only for type checkers
-            raise NameError("name 'NDArray' is not defined")
+    def annotated(x: ImportedOnlyForTypeCheckers):  # noqa: F821
+        return x
 
-        def __call__(self, x):
-            return x
-
-    assert len(pmbq.integrate(Annotated(), (0, 1), 3, **FIXED).y) == 3
+    assert len(pmbq.integrate(annotated, (0, 1), 3, **FIXED).y) == 3
+    with pytest.raises(TypeError, match="keyword"):  # its arguments are still checked
+        pmbq.integrate(annotated, {"load": (0, 1)}, 3, **FIXED)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ class Simulator:
     measure: list
     truth: float | None = None
     break_at: Callable | None = None
-    equivalent: "Simulator | None" = None
+    equivalent: Simulator | None = None
     order: int | None = None
 
 

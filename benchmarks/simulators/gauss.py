@@ -53,12 +53,12 @@ def _rule(axis, order: int):
 
 
 def _product_rule(f: Integrand, measure: list, orders: list[int]) -> float:
-    nodes, weights = zip(*map(_rule, measure, orders), strict=True)
+    nodes, weights = zip(*map(_rule, measure, orders, strict=True), strict=True)
     shape, parts = [len(each) for each in nodes], []
     for start in range(0, math.prod(shape), _CHUNK):
         indices = np.unravel_index(np.arange(start, min(start + _CHUNK, math.prod(shape))), shape)
-        points = np.array(list(map(np.take, nodes, indices))).T
-        parts.append(math.prod(map(np.take, weights, indices)) @ f(points))
+        points = np.array(list(map(np.take, nodes, indices, strict=True))).T
+        parts.append(math.prod(map(np.take, weights, indices, strict=True)) @ f(points))
     return math.fsum(parts)
 
 

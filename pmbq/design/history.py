@@ -18,12 +18,12 @@ class Step(NamedTuple):
     informed: bool
 
     @classmethod
-    def of(cls, evaluations: int, answer: Answer | Answers) -> "Step":
+    def of(cls, evaluations: int, answer: Answer | Answers) -> Step:
         lower, upper = answer.interval(0.95)
         return cls(evaluations, answer.mean, lower, upper, answer.informed)
 
     @classmethod
-    def own(cls, history: Sequence["Step"], place: int) -> tuple["Step", ...]:
+    def own(cls, history: Sequence[Step], place: int) -> tuple[Step, ...]:
         """One output's history."""
         return tuple(
             cls(count, float(mean[place]), float(lower[place]), float(upper[place]), informed)

@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     end: int  # and when it will be used up
 
     @classmethod
-    def recalled(cls, memory: Arrays, dim: int) -> "Plan":
+    def recalled(cls, memory: Arrays, dim: int) -> Plan:
         return cls(memory.get("plan", np.empty((0, dim))), *map(int, memory.get("plan_span", (0, 0))))
 
     def to_arrays(self) -> Arrays:
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
     def advanced(
         self, worth: Callable[[], Acquisition], taken: int, left: int, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, "Plan"]:
+    ) -> tuple[np.ndarray, Plan]:
         """The next `count` of the `left` nodes that are to follow those `taken`, and the rest of the plan."""
         followed = taken + len(self.nodes) == self.end and count <= len(self.nodes) <= left
         plan = self

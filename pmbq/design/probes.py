@@ -97,7 +97,7 @@ class Probes:
     records: np.ndarray
 
     @classmethod
-    def recalled(cls, memory: Arrays, dim: int) -> "Probes":
+    def recalled(cls, memory: Arrays, dim: int) -> Probes:
         return cls(
             memory.get("probe_nodes", np.empty((0, dim))), memory.get("probe_records", np.empty((0, 4)))
         )
@@ -107,7 +107,7 @@ class Probes:
 
     def with_turn(
         self, surrogate: Surrogate, taken: np.ndarray, turn: int, tolerance: float, rng: np.random.Generator
-    ) -> "Probes":
+    ) -> Probes:
         """With a probe for the node of this number, if one is due or a tolerance waits for one."""
         measure = surrogate.problem.specification.measure
         drawn = measure.from_unit_cube(rng.random((1, measure.dim)))[0], 1.0, _Kind.DRAWN

@@ -53,7 +53,7 @@ class Stopping:
     unit: str = " evaluations"  # of the budget
 
     @classmethod
-    def read(cls, budget: Any, rtol: Any, atol: Any, dim: int, levels: Levels | None = None) -> "Stopping":
+    def read(cls, budget: Any, rtol: Any, atol: Any, dim: int, levels: Levels | None = None) -> Stopping:
         for name, value in (("rtol", rtol), ("atol", atol)):
             if not all(
                 isinstance(each, numbers.Real) and 0 <= float(each) < math.inf for each in _each(value)

@@ -73,7 +73,7 @@ class Atlas:
     symmetries: np.ndarray  # a group of affine maps of latent space, the identity first
 
     @classmethod
-    def recalled(cls, memory: Arrays, funnel: Funnel) -> "Atlas | None":
+    def recalled(cls, memory: Arrays, funnel: Funnel) -> Atlas | None:
         """Format 1 kept one centre, its factor and the temperature."""
         if "centre" not in memory:
             return None
@@ -110,10 +110,10 @@ class Atlas:
         """Each island's centre, in local coordinates."""
         return _SPACING * np.indices(self.mixture.centres.shape)[0]
 
-    def with_islands(self, islands: list[Normal], shares: np.ndarray) -> "Atlas":
+    def with_islands(self, islands: list[Normal], shares: np.ndarray) -> Atlas:
         return replace(self, islands=tuple(islands), shares=np.maximum(shares / shares.sum(), 1e-300))
 
-    def without(self, index: int) -> "Atlas":
+    def without(self, index: int) -> Atlas:
         return self.with_islands(
             [*self.islands[:index], *self.islands[index + 1 :]], np.delete(self.shares, index)
         )
@@ -159,7 +159,7 @@ class Atlas:
         squares, peaks = self.mixture.squares(self.straight(local))
         return special.logsumexp(peaks - squares / 2, axis=0) - peaks[island, 0]
 
-    def adjusted(self, temperature: float, cores: list[np.ndarray]) -> "Atlas":
+    def adjusted(self, temperature: float, cores: list[np.ndarray]) -> Atlas:
         """At another temperature, with each island stretched if need be to hold its straightened points."""
         islands = []
         for normal, core in zip(self.islands, cores, strict=True):

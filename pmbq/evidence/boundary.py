@@ -31,7 +31,7 @@ class Boundary:
     coefficients: np.ndarray  # (features, draws)
 
     @classmethod
-    def fit(cls, points: np.ndarray, inside: np.ndarray, draws: int, rng: np.random.Generator) -> "Boundary":
+    def fit(cls, points: np.ndarray, inside: np.ndarray, draws: int, rng: np.random.Generator) -> Boundary:
         dim = points.shape[1]
         frequencies = rng.standard_normal((dim, _WAVES))
         frequencies /= _LENGTHSCALE * np.sqrt(rng.chisquare(_FREEDOM, _WAVES) / _FREEDOM)

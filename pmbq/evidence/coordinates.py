@@ -54,7 +54,7 @@ class JointSpecification(Specification):
     structure: Structure = field(default=Structure(), kw_only=True)
 
     @classmethod
-    def of(cls, priors: Measure, noise: Any = None) -> "JointSpecification":
+    def of(cls, priors: Measure, noise: Any = None) -> JointSpecification:
         if noise is True or not (noise is None or (isinstance(noise, Real) and 0 <= float(noise) < np.inf)):
             raise ValueError(
                 f"noise is {noise!r}; give the log-likelihood's standard deviation, as a number."
@@ -78,7 +78,7 @@ class JointSpecification(Specification):
         return super().model_dict() | {"joint": self.joint, "structure": self.structure._asdict()}
 
     @classmethod
-    def from_dicts(cls, measure: dict[str, Any], data: dict[str, Any]) -> "JointSpecification":
+    def from_dicts(cls, measure: dict[str, Any], data: dict[str, Any]) -> JointSpecification:
         plain, structure = Specification.from_dicts(measure, data), Structure(**data.get("structure", {}))
         return cls(**vars(plain), joint=data["joint"], structure=structure)
 

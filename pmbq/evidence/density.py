@@ -50,7 +50,7 @@ class SurrogateDensity:
     seed: int = 0
 
     @classmethod
-    def of(cls, surrogate: Surrogate) -> "SurrogateDensity":
+    def of(cls, surrogate: Surrogate) -> SurrogateDensity:
         assert isinstance(surrogate.problem, JointProblem)
         return cls(surrogate.problem, surrogate.thinned(_REFERENCE_DRAWS))
 

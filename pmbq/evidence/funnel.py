@@ -28,7 +28,7 @@ class Funnel:
     strength: float = 1.0
 
     @classmethod
-    def none(cls, dim: int) -> "Funnel":
+    def none(cls, dim: int) -> Funnel:
         return cls(np.zeros((dim, dim + 1)), np.zeros((dim, dim + 1)))
 
     def __bool__(self) -> bool:
@@ -54,7 +54,7 @@ class Funnel:
         """Of latent space, per unit of the straightened one."""
         return self._log_scales(latent).sum(1)
 
-    def fitted(self, latent: np.ndarray, weights: np.ndarray) -> "Funnel":
+    def fitted(self, latent: np.ndarray, weights: np.ndarray) -> Funnel:
         """With the strength under which a normal fits these weighted points best."""
 
         def cross_entropy(funnel: Funnel) -> float:

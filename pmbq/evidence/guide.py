@@ -83,7 +83,7 @@ class EvidenceGuide:
     memory: Arrays
 
     @classmethod
-    def of(cls, joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> "EvidenceGuide":
+    def of(cls, joint: LogJoint, memory: Arrays, rng: np.random.Generator) -> EvidenceGuide:
         report, found = scouted(joint, memory)
         memory = remembered(memory, report)
         planned = int(memory.get("fitted_at", 0))

@@ -54,7 +54,7 @@ class Hideouts:
     latent: np.ndarray
 
     @classmethod
-    def of(cls, view: View, assumed: np.ndarray) -> "Hideouts":
+    def of(cls, view: View, assumed: np.ndarray) -> Hideouts:
         """Besides the nodes, the `assumed` latent points are taken to be as deep as the known modes imply."""
         nodes, centres = view.joint.places, _centres(view)
         rows = np.flatnonzero(view.atlas.locate(centres).radius > view.home)

@@ -51,6 +51,6 @@ class ImportanceSample(NamedTuple):
         return rows, special.softmax(log_mass[rows] + np.log(repeats / chance[rows]))
 
     @staticmethod
-    def join(parts: list["ImportanceSample"]) -> "ImportanceSample":
+    def join(parts: list[ImportanceSample]) -> ImportanceSample:
         sample = ImportanceSample(*map(np.concatenate, zip(*parts, strict=True)))
         return sample._replace(log_volume=sample.log_volume - np.log(len(parts)))

@@ -138,7 +138,7 @@ class LogJoint:
         rows = self.distinct[self.places.island[self.distinct] == island]
         return rows[np.argsort(-self.values[rows], kind="stable")]
 
-    def charted(self, last: Atlas | None, symmetries: np.ndarray) -> "LogJoint":
+    def charted(self, last: Atlas | None, symmetries: np.ndarray) -> LogJoint:
         """Under the last atlas, or a first one, brought up to date with the nodes."""
         joint = replace(self, atlas=replace(last, symmetries=symmetries) if last else self._first(symmetries))
         while True:
@@ -192,9 +192,7 @@ class JointProblem(Problem):
     hiding: float = 0.0  # the chance that the nodes would have missed a twin of the known modes
 
     @classmethod
-    def localise(
-        cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True
-    ) -> "JointProblem":
+    def localise(cls, joint: LogJoint, selection: Selection | None, *, reselect: bool = True) -> JointProblem:
         atlas = joint.atlas
         assert atlas is not None
         places, dim = joint.places, joint.latent.shape[1]
@@ -264,7 +262,7 @@ class JointProblem(Problem):
         return (self.joint.slack(-height) / self.units(height)) ** 2
 
     @classmethod
-    def recalled(cls, joint: LogJoint, arrays: Arrays) -> "JointProblem":
+    def recalled(cls, joint: LogJoint, arrays: Arrays) -> JointProblem:
         joint = replace(
             joint, atlas=Atlas.recalled(arrays, joint.specification.funnel), aside=arrays["aside"]
         )

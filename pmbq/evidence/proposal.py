@@ -44,7 +44,7 @@ class Proposal(Normals):
 
     def refitted(
         self, points: np.ndarray, weights: np.ndarray, most: int, rng: np.random.Generator
-    ) -> "Proposal":
+    ) -> Proposal:
         """Fit at most `most` components to weighted points from this proposal."""
         dim, size, mean = points.shape[1], 1 / (weights**2).sum(), (weights @ points)[None]
         # With few effective points, narrow the nearest component rather than collapse on them.

@@ -61,7 +61,7 @@ class PyMCJoint:
                 "Integrate some out, or use pm.sample_smc, which needs many more evaluations."
             )
         columns = np.hstack([each.reshape(_PRIOR_DRAWS, -1) for each in drawn]).T
-        self.reference = Measure(tuple(map(_reference_axis, names, columns)), names, "named")
+        self.reference = Measure(tuple(map(_reference_axis, names, columns, strict=True)), names, "named")
         shapes = dict(zip(model.free_RVs, self._shapes.values(), strict=True))
         self.structure = read_structure(model, shapes, self.reference)
 

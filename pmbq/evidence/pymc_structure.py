@@ -82,7 +82,7 @@ def _funnel(model: pm.Model, shapes: Shapes, reference: Measure) -> list[Any]:
         found = []
         with np.errstate(all="ignore"):
             for point in reference.to_physical(probes):
-                inputs = map(np.reshape, np.split(point, edges[1:-1]), shapes.values())
+                inputs = map(np.reshape, np.split(point, edges[1:-1]), shapes.values(), strict=True)
                 location, scale = (np.broadcast_to(each, shape).ravel() for each in function(*inputs))
                 found.append([location - reference.origin[start:stop], scale] / reference.unit[start:stop])
             location, log_scale = np.array(found)[:, 0], np.log(np.array(found)[:, 1])

@@ -80,7 +80,7 @@ class Scout:
     shallowest: float = 1.0  # of the leads that came to nothing
 
     @classmethod
-    def recalled(cls, memory: Arrays, dim: int) -> "Scout":
+    def recalled(cls, memory: Arrays, dim: int) -> Scout:
         if saved := ungrouped("scout", memory):
             plain: dict[str, Any] = {name: each if each.ndim else each.item() for name, each in saved.items()}
             return cls(**plain)

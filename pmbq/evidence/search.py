@@ -86,7 +86,7 @@ class Search:
     def _peak(self) -> tuple[np.ndarray, float]:
         return self.density.peak(self.sample)
 
-    def _cooled(self, rng: np.random.Generator) -> "Search":
+    def _cooled(self, rng: np.random.Generator) -> Search:
         """At the lowest temperature at which the GP still knows the density."""
         search = self
         for _ in range(_MOST_COOLINGS):

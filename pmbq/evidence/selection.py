@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     groups: np.ndarray  # that they came in, for the next selection to start from
 
     @classmethod
-    def recalled(cls, arrays: Arrays) -> "Selection | None":
+    def recalled(cls, arrays: Arrays) -> Selection | None:
         return cls(arrays["terms"], bool(arrays["curved"]), arrays["groups"]) if "terms" in arrays else None
 
     def to_arrays(self) -> Arrays:

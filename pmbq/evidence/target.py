@@ -48,7 +48,7 @@ class _Integrated(NamedTuple):
     @classmethod
     def of(
         cls, density: SurrogateDensity, proposal: Proposal, effort: Effort, rng: np.random.Generator
-    ) -> "_Integrated":
+    ) -> _Integrated:
         problem = density.problem
         samples = [density.sample(proposal, effort.points, rng) for _ in range(effort.replicates)]
         sample, totals = ImportanceSample.join(samples), [each.log_total() for each in samples]

@@ -98,7 +98,7 @@ class LocalTrend(Quadratic):
         terms = Terms(np.empty((0, 4), int), self.specification.positive, self._physical(nodes))
         return select(terms, values, weights, self._base(nodes), super().basis(nodes.T), last)
 
-    def with_terms(self, selection: Selection, nodes: np.ndarray, weights: np.ndarray) -> "LocalTrend":
+    def with_terms(self, selection: Selection, nodes: np.ndarray, weights: np.ndarray) -> LocalTrend:
         """The terms may be nearly alike at the local `nodes`, so they enter as an orthogonal set."""
         trend = replace(self, determined=(selection.curved,))
         terms = Terms(selection.terms, self.specification.positive, self._physical(nodes))

@@ -49,7 +49,9 @@ class _Trials:
         if chosen := sorted(new, key=new.__getitem__)[:most]:
             rows = [new[key] for key in chosen]
             draws = self._draw.take(np.zeros(len(rows), int)).replace(**shapes.take(rows))
-            trials = map(_Trial, log_likelihood(self._problem, draws), surfaces[rows], sides[rows])
+            trials = map(
+                _Trial, log_likelihood(self._problem, draws), surfaces[rows], sides[rows], strict=True
+            )
             self._tried |= zip(chosen, trials, strict=True)
 
     def boxes_like(self, above: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Normals:
         covariances = (1 - shrinkage) * np.array(spreads) + shrinkage * (self.factors @ self.factors.mT)
         return type(self)(counts.sum(1) / counts.sum(), np.array(centres), np.linalg.cholesky(covariances))
 
-    def mixed(self, other: "Normals", share: float) -> Self:
+    def mixed(self, other: Normals, share: float) -> Self:
         """This one, with a share of the other."""
         shares = np.append((1 - share) * self.shares, share * other.shares)
         centres, factors = np.vstack([self.centres, other.centres]), np.vstack([self.factors, other.factors])

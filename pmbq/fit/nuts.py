@@ -27,10 +27,10 @@ class Chains:
     logp: np.ndarray  # (chains, draws)
     statistics: np.ndarray  # (chains, draws, STATISTICS)
 
-    def __add__(self, later: "Chains") -> "Chains":
+    def __add__(self, later: Chains) -> Chains:
         return Chains(*map(np.hstack, zip(vars(self).values(), vars(later).values(), strict=True)))
 
-    def last(self, draws: int) -> "Chains":
+    def last(self, draws: int) -> Chains:
         return Chains(*(each[:, -draws:] for each in vars(self).values()))
 
     @property

@@ -49,7 +49,7 @@ class Health(NamedTuple):
     draws: int
 
     @classmethod
-    def of(cls, draws: Draws, statistics: Draws, *more: np.ndarray) -> "Health":
+    def of(cls, draws: Draws, statistics: Draws, *more: np.ndarray) -> Health:
         drawn = [each for name, each in draws.items() if name not in ("kernel", "warp", "member")]
         columns, divergences = np.column_stack([*drawn, *more]), int(statistics["diverging"].sum())
         chains = columns[:, np.ptp(columns, axis=0) > 0].T.reshape(-1, CHAINS, draws.count // CHAINS)

@@ -36,7 +36,7 @@ class Particles(NamedTuple):
     modes: Modes  # the next search starts from these
 
     @classmethod
-    def recalled(cls, memory: Arrays) -> "Particles | None":
+    def recalled(cls, memory: Arrays) -> Particles | None:
         if "sampled_on" not in memory:
             return None
         listed = json.loads(memory["modes"].tobytes())

@@ -25,10 +25,10 @@ class Tuning:
     rejection: float = _REJECTION
 
     @classmethod
-    def within(cls, skew: Skew) -> "Tuning":
+    def within(cls, skew: Skew) -> Tuning:
         return cls(skew, Normal(np.zeros_like(skew.tilt), np.eye(len(skew.tilt))))
 
-    def learnt(self, z: np.ndarray, gradients: np.ndarray, step_size: float, acceptance: float) -> "Tuning":
+    def learnt(self, z: np.ndarray, gradients: np.ndarray, step_size: float, acceptance: float) -> Tuning:
         """Take in a run's draws and the gradients at them, both in its whitened coordinates.
 
         The covariance Σ solves Σ·cov(gradients)·Σ = cov(draws), as in nutpie's own diagonal tuning. For a
@@ -48,7 +48,7 @@ class Tuning:
             self, normal=normal, step_size=float(step_size * change**weight), draws=self.draws + count
         )
 
-    def careful(self) -> "Tuning":
+    def careful(self) -> Tuning:
         """With shorter steps, against divergences."""
         assert self.step_size is not None
         step_size, rejection = _CAREFUL_STEP * self.step_size, _CAREFUL_STEP**2 * self.rejection

@@ -28,10 +28,10 @@ class Draws(dict[str, np.ndarray]):
     def count(self) -> int:
         return len(next(iter(self.values())))
 
-    def take(self, index: Any) -> "Draws":
+    def take(self, index: Any) -> Draws:
         return Draws({name: each[index] for name, each in self.items()})
 
-    def replace(self, **columns: np.ndarray) -> "Draws":
+    def replace(self, **columns: np.ndarray) -> Draws:
         return Draws(self | columns)
 
     def each(self) -> Iterator[Draw]:
@@ -40,5 +40,5 @@ class Draws(dict[str, np.ndarray]):
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
     @staticmethod
-    def join(parts: Sequence["Draws"]) -> "Draws":
+    def join(parts: Sequence[Draws]) -> Draws:
         return Draws({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

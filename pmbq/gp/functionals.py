@@ -28,7 +28,7 @@ class Functional(ABC):
         """Each draw's own answer in standard units, up to a constant, if this knows them."""
         return None
 
-    def take(self, index: Any) -> "Functional":
+    def take(self, index: Any) -> Functional:
         """For these draws alone."""
         return self
 
@@ -115,7 +115,7 @@ class ProductRules(Functional):
     def answers(self) -> np.ndarray:
         return np.array([rule.mean / self.unit for rule in self.each])
 
-    def take(self, index: Any) -> "ProductRules":
+    def take(self, index: Any) -> ProductRules:
         return replace(self, each=[self.each[row] for row in np.arange(len(self.each))[index]])
 
     def kernel_mean(self, kernels: Sequence[Kernel], draws: Draws, points: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ class ProductRules(Functional):
                 return mean
             return mean + cuts.kernel_mean(correlation, draw, self.region.atoms, self.region.weights, points)
 
-        return np.array(list(map(one, draws.each(), self.each)))
+        return np.array(list(map(one, draws.each(), self.each, strict=True)))
 
     def prior_variance(self, kernels: Sequence[Kernel], draws: Draws) -> np.ndarray:
         return np.array([rule.prior_variance for rule in self.each])
@@ -146,7 +146,7 @@ class WeightedSums(Functional):
     def gain(self) -> np.ndarray:
         return np.maximum(np.abs(self.weights).sum(1, keepdims=True), np.finfo(float).tiny)
 
-    def take(self, index: Any) -> "WeightedSums":
+    def take(self, index: Any) -> WeightedSums:
         return replace(self, weights=self.weights[index])
 
     def kernel_mean(self, kernels: Sequence[Kernel], draws: Draws, points: np.ndarray) -> np.ndarray:
@@ -172,5 +172,5 @@ class AtomRules(WeightedSums):
     def answers(self) -> np.ndarray:
         return self.means
 
-    def take(self, index: Any) -> "AtomRules":
+    def take(self, index: Any) -> AtomRules:
         return replace(self, weights=self.weights[index], means=self.means[index])

@@ -58,7 +58,7 @@ class Coarseness(NamedTuple):
     nugget: Tensor
 
     @classmethod
-    def of(cls, draw: Draw, basis: Tensor) -> "Coarseness":
+    def of(cls, draw: Draw, basis: Tensor) -> Coarseness:
         def picked(coarse: Tensor, finest: Tensor) -> Tensor:
             return finest + (basis[:-1] * (coarse - finest)[:, None]).sum(0)
 
@@ -70,7 +70,7 @@ class Coarseness(NamedTuple):
             picked(draw["level_nugget"], draw["nugget"]),
         )
 
-    def shared_with(self, other: "Coarseness") -> Tensor:
+    def shared_with(self, other: Coarseness) -> Tensor:
         return pt.minimum(self.error_variance[:, None], other.error_variance)
 
 

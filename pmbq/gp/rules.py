@@ -70,7 +70,7 @@ class Rule(NamedTuple):
         *,
         linear: bool,
         far: bool = False,
-    ) -> "Rule":
+    ) -> Rule:
         """With `far`, as for a plane, g can be trusted well beyond the nodes."""
         dim, count = nodes.shape
         reach = np.maximum(np.array([-nodes.min(1), nodes.max(1)]) + _BEYOND_NODES, _TAIL).clip(

@@ -15,7 +15,7 @@ _controller = functools.cache(ThreadpoolController)
 def generator(random_seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(random_seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"random_seed is {random_seed!r}; give a whole number of 0 or more, or a NumPy Generator."
         ) from None

@@ -98,7 +98,7 @@ class Link(NamedTuple):
     centre: Tensor
     rate: Tensor
 
-    def _columns(self) -> "Link":
+    def _columns(self) -> Link:
         return Link(*(np.asarray(each)[:, None] for each in self))
 
     def value(self, g: np.ndarray) -> np.ndarray:

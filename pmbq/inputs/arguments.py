@@ -23,11 +23,11 @@ class Arguments:
     integers: tuple[str, ...] = ()
 
     @classmethod
-    def plain(cls, names: Sequence[str]) -> "Arguments":
+    def plain(cls, names: Sequence[str]) -> Arguments:
         return cls(dict.fromkeys(names, ()))
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Arguments":
+    def from_dict(cls, data: dict[str, Any]) -> Arguments:
         shapes = {name: tuple(shape) for name, shape in data["shapes"].items()}
         return cls(shapes, data["constants"], tuple(data["integers"]))
 

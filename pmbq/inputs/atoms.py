@@ -34,7 +34,7 @@ def match(points: Floats, nodes: Floats) -> np.ndarray:
     return np.where(np.isfinite(gaps), rows, -1)
 
 
-def combinations(values: Sequence[Floats], masses: Sequence[Floats]) -> "Atoms | None":
+def combinations(values: Sequence[Floats], masses: Sequence[Floats]) -> Atoms | None:
     """Every combination of independent axes' values, unless there are too many."""
     if math.prod(map(len, values)) > MOST_COMBINATIONS:
         return None

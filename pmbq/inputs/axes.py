@@ -77,7 +77,7 @@ class UniformAxis(_Linear):
         margin = max(margin, 4 * rounding)
         return margin, 1 - margin
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         return self == other
 
 
@@ -99,7 +99,7 @@ class NormalAxis(_Linear):
         object.__setattr__(self, "unit", self.sd)
         self._require_resolution("integrate over the offset from the mean instead")
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         return self == other
 
 
@@ -144,7 +144,7 @@ class LatentAxis:
         resolved = self.z[clear_of_edges(self.x, self.support)]
         return max(float(resolved[0]), -reach), min(float(resolved[-1]), reach)
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         if not isinstance(other, LatentAxis):
             return False
         # Rounding may move knots, so compare the maps: each must lie within a small shift of the other.
@@ -196,7 +196,7 @@ class DiscreteAxis(_Linear):
     def bounds(self, margin: float, reach: float) -> tuple[float, float]:
         return tuple(self.points[self.rows_at([-reach, reach])])
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         return (
             isinstance(other, DiscreteAxis)
             and np.array_equal(self.values, other.values)
@@ -241,7 +241,7 @@ class ColumnAxis:
     description: str = field(compare=False)
 
     @classmethod
-    def of(cls, x: Floats, weights: Floats, scales: tuple[str, ...] = tuple(_SCALES)) -> "ColumnAxis":
+    def of(cls, x: Floats, weights: Floats, scales: tuple[str, ...] = tuple(_SCALES)) -> ColumnAxis:
         """On the scale where the draws are most nearly normal, with mean 0 and sd 1 there."""
         first, *quartiles, last = np.quantile(
             x, [0.05, 0.25, 0.5, 0.75, 0.95], weights=weights, method="inverted_cdf"
@@ -289,7 +289,7 @@ class ColumnAxis:
     def bounds(self, margin: float, reach: float) -> tuple[float, float]:
         return tuple(self.to_standard(np.array([self.low, self.high])))
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         return isinstance(other, ColumnAxis)  # the measure compares the draws
 
 

@@ -94,7 +94,7 @@ def _as_float(cell: Any) -> float:
         return np.nan
     try:
         return float(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.nan
 
 

@@ -50,7 +50,9 @@ class Correlated(Stated):
         else:
             mixing, block = np.eye(measure.dim), np.ix_(linked, linked)
             mixing[block] = symmetric_root(matrix[block])
-            self._measure = replace(measure, axes=tuple(map(_scored, measure.axes, linked)), mixing=mixing)
+            self._measure = replace(
+                measure, axes=tuple(map(_scored, measure.axes, linked, strict=True)), mixing=mixing
+            )
 
     def __repr__(self) -> str:
         return repr(self._measure).replace("Measure", "Correlated", 1)
@@ -106,7 +108,7 @@ def _from_array(dim: int, given: Any) -> Floats:
     wanted = f"give a {dim} × {dim} matrix, or a dict of pairs such as {{('a', 'b'): 0.6}}"
     try:
         matrix = np.array(given, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"The correlation is {given!r:.60}; {wanted}.") from None
     if dim == 2 and not matrix.ndim:
         return np.where(np.eye(2), 1.0, matrix)

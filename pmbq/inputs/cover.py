@@ -29,7 +29,9 @@ def covering(measure: Measure, X: Any, y: Any, noise: Any) -> Measure:
         return measure
     if measure.draws:
         return measure.unbent()
-    return replace(measure, axes=tuple(map(_cover, measure.axes, nodes.T)), mixing=None, copula=None)
+    return replace(
+        measure, axes=tuple(map(_cover, measure.axes, nodes.T, strict=True)), mixing=None, copula=None
+    )
 
 
 def _is_cut(axis: Axis) -> bool:

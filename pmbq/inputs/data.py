@@ -25,7 +25,7 @@ class Data:
     outputs: Outputs | None = field(default=None, kw_only=True)  # if f has several
 
     @classmethod
-    def empty(cls, dim: int) -> "Data":
+    def empty(cls, dim: int) -> Data:
         return cls(np.empty((0, dim)), np.empty(0), np.empty(0))
 
     @classmethod
@@ -38,7 +38,7 @@ class Data:
         usual_noise: float = 0.0,
         *,
         allow_minus_inf: bool = False,
-    ) -> "Data":
+    ) -> Data:
         nodes, values, sds = read_data(measure, X, y, noise, allow_minus_inf=allow_minus_inf)
         sds = np.full(values.shape, usual_noise) if sds is None else sds
         return cls(nodes, values, sds, outputs=y.outputs if isinstance(y, Columns) else None)
@@ -46,7 +46,7 @@ class Data:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __add__(self, other: "Data") -> "Data":
+    def __add__(self, other: Data) -> Data:
         if len(self) + len(other) > MAX_NODES:
             raise ValueError(
                 f"That makes {len(self) + len(other)} evaluations, and the limit is {MAX_NODES}, as the cost "
@@ -64,14 +64,14 @@ class Data:
     def _by_row(self) -> dict[str, Any]:
         return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
 
-    def like(self, earlier: "Data") -> "Data":
+    def like(self, earlier: Data) -> Data:
         """With the outputs in the order of the earlier data. Other outputs than those are refused."""
         if not (len(self) and len(earlier)):
             return self
         columns = matching_columns(self.outputs, earlier.outputs)
         return replace(self, values=self.values[columns], noise=self.noise[columns], outputs=earlier.outputs)
 
-    def output(self, place: int) -> "Data":
+    def output(self, place: int) -> Data:
         values, noise = self.values[:, place].copy(), self.noise[:, place].copy()
         return replace(self, values=values, noise=noise, outputs=None)
 
@@ -85,10 +85,10 @@ class Data:
         """A copy of the values, with the outputs' labels if they have any."""
         return self.values.copy() if self.outputs is None else self.outputs.present(self.values)
 
-    def take(self, rows: Any) -> "Data":
+    def take(self, rows: Any) -> Data:
         return replace(self, **{name: each[rows] for name, each in self._by_row.items()})
 
-    def without(self, other: "Data") -> "Data":
+    def without(self, other: Data) -> Data:
         """The rows that `other` does not hold; a row that is there once is dropped once."""
         with suppress(ValueError):  # rows with other outputs match none
             other = other.like(self)

@@ -21,7 +21,7 @@ class DrawTable:
     given_weights: Floats  # in the same shape; they add up to 1
 
     @classmethod
-    def of(cls, draws: Floats, weights: Floats) -> "DrawTable":
+    def of(cls, draws: Floats, weights: Floats) -> DrawTable:
         """From draws (draws, axes), and weights in the shape of `rows`."""
         kept, rows = weights.ravel() > 0, np.zeros(weights.size, np.int64)
         nodes, rows[kept] = np.unique(draws[kept], axis=0, return_inverse=True)
@@ -53,7 +53,7 @@ class DrawTable:
             return float(size * terms.size * array_stats.mcse(terms / size))
         return float(size * np.sqrt(((terms / size) ** 2).sum() * terms.size / (terms.size - 1)))
 
-    def matches(self, other: "DrawTable") -> bool:
+    def matches(self, other: DrawTable) -> bool:
         return np.array_equal(self.nodes, other.nodes) and np.allclose(
             self.weights, other.weights, rtol=1e-9, atol=0
         )

@@ -58,7 +58,7 @@ class Levels:
     cost: tuple[float, ...]  # of one evaluation at each; NaN for given data that came without
 
     @classmethod
-    def read(cls, cost: Any) -> "Levels":
+    def read(cls, cost: Any) -> Levels:
         if isinstance(cost, Levels):
             return cost
         if not isinstance(cost, list | tuple | np.ndarray | pd.Series) or as_cells(cost, "cost").ndim != 1:
@@ -78,7 +78,7 @@ class Levels:
         return cls(costs)
 
     @classmethod
-    def among(cls, level: np.ndarray) -> "Levels":
+    def among(cls, level: np.ndarray) -> Levels:
         """Of given data. A single level has no use for numbers, so 0 is always a coarse one."""
         return cls((math.nan,) * max(level.max(initial=0) + 1, 2))
 

@@ -51,7 +51,7 @@ def symmetric_root(correlation: Floats) -> Floats:
 class Stated:
     """A measure that the user builds by name."""
 
-    _measure: "Measure"
+    _measure: Measure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,7 +157,7 @@ class Measure:
     def _at_scores(self, z: Floats) -> Floats:
         """Standard points, from independent standard normals."""
         scores = z if self.copula is None else z @ np.linalg.cholesky(self.copula).T
-        return np.column_stack(list(map(at_scores, self.axes, scores.T)))
+        return np.column_stack(list(map(at_scores, self.axes, scores.T, strict=True)))
 
     @cached_property
     def _steps(self) -> dict[int, tuple[Floats, Floats]]:
@@ -286,7 +286,7 @@ class Measure:
             [axis.to_standard(axis.to_physical(u)) if on else u for axis, u, on in columns]
         )
 
-    def unbent(self) -> "Measure":
+    def unbent(self) -> Measure:
         """With each column of draws on its linear scale, where a lengthscale is in the user's units."""
         if (draws := self.draws) is None:
             return self
@@ -299,7 +299,7 @@ class Measure:
             raise ValueError(f"Points have shape {array.shape}; give shape (n, {self.dim}).")
         return array
 
-    def aligned(self, lengthscale: ArrayLike) -> "Measure":
+    def aligned(self, lengthscale: ArrayLike) -> Measure:
         """Rotate a correlated normal's standard coordinates so that an ExpQuad in x is a product in z.
 
         With S = diag(lengthscale) and Q D Q' = S⁻¹ Cov S⁻¹, the new map is x = mean + S Q D^½ z,
@@ -320,7 +320,7 @@ class Measure:
         mixing *= np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(self.dim)])
         return replace(self, mixing=mixing, aligned_unit=lengthscale * root_d)
 
-    def matches(self, other: "Measure") -> bool:
+    def matches(self, other: Measure) -> bool:
         """Say whether both are the same measure with the same names, however they are aligned."""
         return (
             (self.names, self.form, self.arguments) == (other.names, other.form, other.arguments)
@@ -351,7 +351,7 @@ class Measure:
         return {} if self.draws is None else self.draws.to_arrays()
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Measure":
+    def from_dict(cls, data: dict[str, Any]) -> Measure:
         """Invert `to_dict`, exactly. The arrays go under "draws"."""
         axes = tuple(axis_from_dict(axis) for axis in data["axes"])
         return cls(

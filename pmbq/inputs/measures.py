@@ -153,7 +153,7 @@ def _multivariate_normal(mean: Floats, covariance: Floats) -> Measure:
         raise ValueError(singular)
     sd = np.sqrt(np.diag(covariance).astype(np.float64))
     with _blaming("The measure"):
-        axes = tuple(map(normal_axis, mean, sd))
+        axes = tuple(map(normal_axis, mean, sd, strict=True))
     correlation = covariance / sd / sd[:, None]
     np.fill_diagonal(correlation, 1)
     if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-6):

@@ -28,7 +28,7 @@ class Outputs:
     name: str = "output"  # of the labels, such as "time"
 
     @classmethod
-    def read(cls, keys: Iterable[Any], name: Any = None) -> "Outputs":
+    def read(cls, keys: Iterable[Any], name: Any = None) -> Outputs:
         labels = tuple(map(_label, keys))
         _require_count(len(labels))
         for label in pd.Index(labels)[pd.Index(labels).duplicated()][:1]:
@@ -36,12 +36,12 @@ class Outputs:
         return cls(labels, name=name if isinstance(name, str) else "output")
 
     @classmethod
-    def numbered(cls, count: int) -> "Outputs":
+    def numbered(cls, count: int) -> Outputs:
         _require_count(count)
         return cls(tuple(range(count)), labelled=False)
 
     @classmethod
-    def from_json(cls, data: Any) -> "Outputs | None":
+    def from_json(cls, data: Any) -> Outputs | None:
         return data and cls(tuple(data[0]), *data[1:])
 
     def __len__(self) -> int:

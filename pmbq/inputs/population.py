@@ -42,7 +42,7 @@ class Population:
     columns: dict[int, int] = field(default_factory=dict)  # of the draws, for each input that comes from them
 
     @classmethod
-    def of(cls, measure: Measure) -> "Population":
+    def of(cls, measure: Measure) -> Population:
         columns = {index: index for index in range(measure.dim) if measure.draws}
         return cls(measure, measure.axes, measure.correlation, measure.draws, columns)
 
@@ -157,10 +157,10 @@ class Population:
             return int(name)
         raise ValueError(f"There is no input {name!r}; choose among {list(self.names)}.")
 
-    def independent(self) -> "Population":
+    def independent(self) -> Population:
         return replace(self, correlation=np.eye(len(self.axes)))
 
-    def changed(self, given: Any) -> "Population":
+    def changed(self, given: Any) -> Population:
         """With the inputs that a dict names changed, or else with all of them."""
         base, dim = self, len(self.axes)
         if dim == 1 and is_number(given):
@@ -178,19 +178,19 @@ class Population:
         """Whether this only restates one of the fit's constants."""
         return is_number(value) and self.fitted.arguments.constants.get(name) == value
 
-    def _with(self, axes: Mapping[int, Axis | float]) -> "Population":
+    def _with(self, axes: Mapping[int, Axis | float]) -> Population:
         columns = {index: column for index, column in self.columns.items() if index not in axes}
         whole = tuple(axes.get(index, axis) for index, axis in enumerate(self.axes))
         new = replace(self, axes=whole, draws=self.draws if columns else None, columns=columns)
         return new._apart([*new.intervals, *np.flatnonzero(~new.free)])  # only distributions are correlated
 
-    def _apart(self, inputs: list[int]) -> "Population":
+    def _apart(self, inputs: list[int]) -> Population:
         correlation = self.correlation.copy()
         correlation[inputs] = np.eye(len(correlation))[inputs]
         correlation[:, inputs] = correlation[inputs].T
         return replace(self, correlation=correlation)
 
-    def _joined(self, measure: Measure) -> "Population":
+    def _joined(self, measure: Measure) -> Population:
         """With the inputs of a whole measure: matched by name if both have names, and else by place."""
         theirs, mine = measure.arguments.columns, self.fitted.arguments.columns
         if measure.form == self.fitted.form == "named":
@@ -216,7 +216,7 @@ class Population:
             )
         return replace(new, draws=measure.draws, columns={at: places.index(at) for at in places})._checked()
 
-    def _checked(self) -> "Population":
+    def _checked(self) -> Population:
         for (name, text), axis, old in zip(
             self.descriptions.items(), self.axes, self.fitted.axes, strict=True
         ):

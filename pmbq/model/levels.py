@@ -30,9 +30,7 @@ class LevelledProblem(Problem):
     level: int = field(default=MOST_COARSE, kw_only=True)  # of points to predict at, and of pending ones
 
     @classmethod
-    def build(
-        cls, specification: Specification, data: Data, like: Problem | None = None
-    ) -> "LevelledProblem":
+    def build(cls, specification: Specification, data: Data, like: Problem | None = None) -> LevelledProblem:
         data, levels = split_levels(data)
         specification.require_warpable(data)
         each = (np.flatnonzero(levels == level) for level in np.unique(levels))
@@ -55,7 +53,7 @@ class LevelledProblem(Problem):
         problem = cls.of_rows(specification, aligned, rows, like).drawn_from(whole, rows)
         return problem._with(marked, alignment=alignment)
 
-    def at_level(self, level: int) -> "LevelledProblem":
+    def at_level(self, level: int) -> LevelledProblem:
         """With predictions and pending nodes at this level."""
         return self._with(lambda problem: problem.observations, level=level)
 

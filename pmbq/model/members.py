@@ -35,7 +35,7 @@ class Member(NamedTuple):
     cut: Cut | None = None
 
     @classmethod
-    def from_json(cls, data: list[Any]) -> "Member":
+    def from_json(cls, data: list[Any]) -> Member:
         kernel, warp, stretched, breaks, sloped, cut = data
         cut = cut and Cut(tuple(cut[0]), cut[1])
         return cls(kernel, warp, stretched, tuple(Break(*each) for each in breaks), sloped, cut)

@@ -74,7 +74,7 @@ class Prior:
     distribution: Tensor
 
     @classmethod
-    def read(cls, name: str, value: Any, *, positive: bool, dim: int | None = None) -> "Prior":
+    def read(cls, name: str, value: Any, *, positive: bool, dim: int | None = None) -> Prior:
         """Check a prior on `name`: a scalar one or, if `dim` is given, one of that length."""
         prior = value if isinstance(value, Prior) else cls(_as_distribution(name, value))
         with interpreting():
@@ -120,7 +120,7 @@ class Prior:
 
     @classmethod
     @interpreting()
-    def from_record(cls, record: dict[str, Any]) -> "Prior":
+    def from_record(cls, record: dict[str, Any]) -> Prior:
         names = filter(None, PARAMETERS[record["family"]])  # so that a file can name nothing else of PyMC's
         keywords = {name: np.array(record["parameters"][name], dtype=float) for name in names}
         distribution = getattr(pm, record["family"]).dist(**keywords)

@@ -54,12 +54,12 @@ class Problem:
     )  # the values are mostly repeats, as on a plateau or in counts
     warp: str = field(default="none", kw_only=True)
     sign: float = field(default=1.0, kw_only=True)  # of values whose logarithm is taken
-    warped: dict[str, "Problem"] = field(default_factory=dict, kw_only=True)  # under each other possible warp
+    warped: dict[str, Problem] = field(default_factory=dict, kw_only=True)  # under each other possible warp
     noisy: bool = field(default=False, kw_only=True)
     exact: np.ndarray | None = field(default=None, kw_only=True)  # the data's values, if they have no noise
 
     @classmethod
-    def build(cls, specification: Specification, data: Data, like: "Problem | None" = None) -> "Problem":
+    def build(cls, specification: Specification, data: Data, like: Problem | None = None) -> Problem:
         """Standardise the data, by their own spread or as in `like`."""
         if not len(data):
             raise ValueError(
@@ -78,7 +78,7 @@ class Problem:
 
     @classmethod
     def of_rows(
-        cls, specification: Specification, data: Data, rows: np.ndarray, like: "Problem | None"
+        cls, specification: Specification, data: Data, rows: np.ndarray, like: Problem | None
     ) -> Self:
         """From data that hold these rows alone, with their nodes in standard coordinates."""
         # With a named warp, a stated mean is in that warp's units.
@@ -103,7 +103,7 @@ class Problem:
 
     @classmethod
     def _standardised(
-        cls, specification: Specification, data: Data, rows: np.ndarray, like: "Problem | None"
+        cls, specification: Specification, data: Data, rows: np.ndarray, like: Problem | None
     ) -> Self:
         measure, trend, mean = specification.measure, specification.trend, specification.mean
         # By the largest value first, since the square of a value in small or large units may not exist.
@@ -133,7 +133,7 @@ class Problem:
         tied = len(counts) < _FEWEST_DISTINCT or counts.max() > max(2, _MOST_TIED * len(data))
         return cls(specification, observations, rows, shift, scale, featureless, integrated, tied=bool(tied))
 
-    def _under(self, warp: str, data: Data, like: "Problem | None") -> "Problem":
+    def _under(self, warp: str, data: Data, like: Problem | None) -> Problem:
         y, log_slopes = data.values, np.zeros(1)
         sign = -1.0 if warp == "log" and y[0] < 0 else 1.0
         if warp == "log":
@@ -160,7 +160,7 @@ class Problem:
         """The warps of the values that the model averages over."""
         return list(self.warped) if self.specification.warp in self.warped else ["none", *self.warped]
 
-    def under(self, warp: str) -> "Problem":
+    def under(self, warp: str) -> Problem:
         return self if warp == self.warp else self.warped[warp]
 
     @property
@@ -257,12 +257,12 @@ class Problem:
         """What it takes, besides the specification and the data, to build this problem again."""
         return {}
 
-    def _with(self, change: "Change", **fields: Any) -> Self:
+    def _with(self, change: Change, **fields: Any) -> Self:
         """With the same change to the observations under every warp."""
         warped = {name: each._with(change, **fields) for name, each in self.warped.items()}
         return replace(self, observations=change(self), warped=warped, **fields)
 
-    def rounded(self) -> "Problem":
+    def rounded(self) -> Problem:
         """The same problem in any units, to the bit: NUTS would amplify a difference in the last digit."""
 
         def change(problem: Problem) -> algebra.Observations:
@@ -276,7 +276,7 @@ class Problem:
 
         return self._with(change)
 
-    def take(self, kept: np.ndarray) -> "Problem":
+    def take(self, kept: np.ndarray) -> Problem:
         """With only these observations, in the same units."""
 
         def change(problem: Problem) -> algebra.Observations:

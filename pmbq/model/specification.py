@@ -47,7 +47,7 @@ class Specification:
         warp: Any = None,
         *,
         symbolic: bool = False,
-    ) -> "Specification":
+    ) -> Specification:
         """Check the user's arguments. With `symbolic`, a hyperparameter may be a model's variable."""
         measure = as_measure(measure)
         listed = (
@@ -136,7 +136,7 @@ class Specification:
         return {"kernels": kernels, **rest, "flexible": self.flexible, "warp": self.warp}
 
     @classmethod
-    def from_dicts(cls, measure: dict[str, Any], data: dict[str, Any]) -> "Specification":
+    def from_dicts(cls, measure: dict[str, Any], data: dict[str, Any]) -> Specification:
         kernels = tuple(
             KERNELS[each["name"]](_from_json(each["lengthscale"]), _from_json(each["amplitude"]))
             for each in data["kernels"]
@@ -213,7 +213,7 @@ def _read_hyperparameter(
     wanted = "a number" + (f", {dim} numbers (one an axis)" if dim and dim > 1 else "") + " or a PyMC prior"
     try:
         number = np.array(value, dtype=float).squeeze()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} is {value!r}; give {wanted}.") from None
     if number.shape not in ((), (dim,)):
         cure = "; one sd per value goes to from_data or tell" if name == "noise" else ""

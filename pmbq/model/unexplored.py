@@ -44,7 +44,7 @@ class Unexplored:
     spread: float  # the sd of f under the measure, roughly
 
     @classmethod
-    def of(cls, problem: Problem) -> "Unexplored":
+    def of(cls, problem: Problem) -> Unexplored:
         data, count = problem.observations, len(problem.rows)
         measure = problem.specification.measure
         middle = _middle_of_widest_gap(measure, data.nodes)

@@ -41,7 +41,7 @@ class Origins(NamedTuple):
         return np.vstack([nodes, lost[matching_rows(measure, lost, changed)]])
 
     @classmethod
-    def of(cls, measure: Measure, nodes: np.ndarray, memory: Arrays, acquisition: str) -> "Origins":
+    def of(cls, measure: Measure, nodes: np.ndarray, memory: Arrays, acquisition: str) -> Origins:
         """Nodes that were asked for count only once they have values."""
         filling, guided = (memory.get(key, nodes[:0]) for key in _KEYS)
         kinds = "probe_nodes", "coarse_probe_nodes", "pair_probe_nodes"  # the last two with levels

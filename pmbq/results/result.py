@@ -149,11 +149,11 @@ class Result(Estimate):
         """
         return self._answered(ByPaths(read_question("question", question), self._population), random_seed)
 
-    def _serving(self, estimate: Estimate) -> "Result":
+    def _serving(self, estimate: Estimate) -> Result:
         history = (Step.of(len(self._data), estimate._answer),)
         return replace(self, **vars(estimate), _history=history)
 
-    def under(self, inputs: Any, *, random_seed: Any = 0) -> "Result":
+    def under(self, inputs: Any, *, random_seed: Any = 0) -> Result:
         """The same question under other inputs, from the same evaluations and the same fit.
 
         `inputs` is a dict that gives some inputs a range (a, b), a distribution or a fixed value; the others
@@ -164,7 +164,7 @@ class Result(Estimate):
         return self._serving(self._answered(asked, random_seed))
 
     @cached_property
-    def integral(self) -> "Result":
+    def integral(self) -> Result:
         """The integral, also of a run that served another target."""
         if self._question is None:
             return self

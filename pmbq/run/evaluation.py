@@ -1,6 +1,7 @@
 """Call the user's function on nodes, and judge what comes back."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from dataclasses import dataclass
@@ -58,8 +59,10 @@ class Evaluator:
         if not callable(self.function):
             raise TypeError(f"f is {self.function!r}; give a function, or pass its values to pmbq.from_data.")
         try:
-            signature = inspect.signature(self.function, follow_wrapped=False)
-        except Exception:  # compiled functions may have none, and Python 3.14 evaluates the annotations
+            signature = inspect.signature(
+                self.function, follow_wrapped=False, annotation_format=Format.STRING
+            )
+        except TypeError, ValueError:  # compiled functions may have none
             return
         call = self.bind(np.zeros((1, self.measure.dim)))
         try:

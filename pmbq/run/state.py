@@ -141,17 +141,17 @@ class State:
         """`nodes`, less the one that each of `others` stands for."""
         return np.delete(nodes, matching_rows(self.space, nodes, others), axis=0)
 
-    def without_pending(self, nodes: np.ndarray) -> "State":
+    def without_pending(self, nodes: np.ndarray) -> State:
         return replace(self, pending=self.apart(self.pending, nodes))
 
-    def told(self, new: Data) -> "State":
+    def told(self, new: Data) -> State:
         if not len(new):
             return self
         failed = self.apart(np.reshape(self.failed, (-1, new.nodes.shape[1])), new.nodes)
         state = replace(self, data=self.data + new, failed=(), posterior=None, answer=None, stop_reason=None)
         return state.without_pending(new.nodes).failed_at(failed.tolist())
 
-    def evaluated(self, found: Data) -> "State":
+    def evaluated(self, found: Data) -> State:
         """With these values of f. Of two jobs for one pending node, as after Ctrl-C, the first counts."""
         settled = set(map(tuple, self.data.nodes.tolist())) - set(map(tuple, self.pending.tolist()))
         new = [row for row, node in enumerate(found.nodes.tolist()) if tuple(node) not in settled]
@@ -160,7 +160,7 @@ class State:
         # These nodes are exact, so one that is merely near a failed node does not answer it.
         return state.failed_at(set(self.failed) - set(map(tuple, found.nodes.tolist())))
 
-    def in_order_of(self, batch: np.ndarray, start: int) -> "State":
+    def in_order_of(self, batch: np.ndarray, start: int) -> State:
         """With the rows from `start` on as in the batch, so that it does not matter which was done first."""
         place = {tuple(node): index for index, node in enumerate(batch.tolist())}
         places = [place.get(tuple(node), -1) for node in self.data.nodes[start:].tolist()]
@@ -169,14 +169,14 @@ class State:
         rows = np.r_[:start, start + np.argsort(places, kind="stable")]
         return replace(self, data=self.data.take(rows), posterior=None, answer=None)
 
-    def failed_at(self, nodes: Iterable[Iterable[float]]) -> "State":
+    def failed_at(self, nodes: Iterable[Iterable[float]]) -> State:
         return replace(self, failed=tuple(sorted({*self.failed, *map(tuple, nodes)})))
 
-    def noted(self, estimate: Step) -> "State":
+    def noted(self, estimate: Step) -> State:
         earlier = tuple(each for each in self.history if each.evaluations < estimate.evaluations)
         return replace(self, history=(*earlier, estimate))
 
-    def resumed(self, saved: "State", source: str) -> "State":
+    def resumed(self, saved: State, source: str) -> State:
         """The saved run, with any evaluations of this one that it lacks, under this one's model."""
         mine, theirs = self.specification, saved.specification
         if self.study.kind != saved.study.kind:
@@ -224,7 +224,7 @@ class State:
             )
         return replace(saved, levels=self.levels).merged(self)
 
-    def continues(self, base: "State") -> bool:
+    def continues(self, base: State) -> bool:
         """Whether this is the same run as `base`, at the same step or a later one."""
         return (
             (self.study.kind, self.seed, self.levels) == (base.study.kind, base.seed, base.levels)
@@ -232,7 +232,7 @@ class State:
             and not len(base.data.without(self.data))
         )
 
-    def merged(self, other: "State", base: "State | None" = None) -> "State":
+    def merged(self, other: State, base: State | None = None) -> State:
         """With all that `other` has told, asked for and given up since both were `base`."""
         earlier = self.pending[:0] if base is None else base.pending
         new, mine_alone = other.data.without(self.data), self.data.without(other.data).nodes

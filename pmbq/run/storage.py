@@ -63,7 +63,7 @@ def write(path: Path, state: State) -> None:
     }
     if isinstance(state.answer, Answers) and isinstance(state.posterior, tuple):
         fits = [fit if own else None for fit, own in zip(state.posterior, modelled(state.data), strict=True)]
-        parts = list(map(_stored_fit, state.answer.each, fits))
+        parts = list(map(_stored_fit, state.answer.each, fits, strict=True))
         arrays |= grouped("outputs", _packed([own for own, _ in parts]))
         settings["by_output"] = [
             more | {"shapes": {name: each.shape for name, each in own.items()}} for own, more in parts

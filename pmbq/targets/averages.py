@@ -62,7 +62,7 @@ class RunningIntegral(_Linear):
     variable = "integral"
 
     @classmethod
-    def read(cls, population: Population, t: Any, name: Any) -> "RunningIntegral":
+    def read(cls, population: Population, t: Any, name: Any) -> RunningIntegral:
         index = interval_index(population, name)
         axis, ends = population.intervals[index], np.array(t)
         if ends.dtype.kind not in "fiu" or ends.ndim > 1 or not 0 < ends.size <= _MOST_ENDS:

@@ -53,7 +53,7 @@ class _Belief(NamedTuple):
     slope: np.ndarray  # by g
 
     @classmethod
-    def at(cls, surrogate: Surrogate, points: np.ndarray) -> "_Belief":
+    def at(cls, surrogate: Surrogate, points: np.ndarray) -> _Belief:
         g, link, draws = surrogate.predict(points), surrogate.link, surrogate.draws
         variance = g.variance + (draws["amplitude"] * draws["nugget"])[:, None] ** 2
         f, sd = link.value(g.mean), np.sqrt(variance)

@@ -36,11 +36,11 @@ class Proposal:
     shares: np.ndarray
 
     @classmethod
-    def centred(cls, sds: np.ndarray) -> "Proposal":
+    def centred(cls, sds: np.ndarray) -> Proposal:
         return cls(0 * sds[None], sds[None], np.ones(1))
 
     @classmethod
-    def wide(cls, tailed: np.ndarray) -> "Proposal":
+    def wide(cls, tailed: np.ndarray) -> Proposal:
         """Wider on these axes, so that the weights tame an f that grows in their tails."""
         return cls.centred(1 + tailed / max(tailed.sum(), 1))
 

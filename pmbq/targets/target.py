@@ -20,10 +20,10 @@ class Answer(Mixture):
     error_sources: dict[str, float] = field(default_factory=dict)  # the sds of some of its parts, by name
     bounds: tuple[float, float] = (-np.inf, np.inf)  # what a component has beyond one lies at it
     # If the answer has several entries. For tolerances, it is then the largest with the widest one's spread.
-    entries: tuple["Answer", ...] = ()
+    entries: tuple[Answer, ...] = ()
 
     @classmethod
-    def of_several(cls, entries: Sequence["Answer"]) -> "Answer":
+    def of_several(cls, entries: Sequence[Answer]) -> Answer:
         widest, largest = max(entries, key=lambda each: each.sd), max(abs(each.mean) for each in entries)
         return replace(
             widest, means=widest.means - widest.mean + largest, bounds=cls.bounds, entries=tuple(entries)
