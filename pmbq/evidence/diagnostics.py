@@ -37,8 +37,7 @@ class EvidenceDiagnostics(Diagnostics):
         rest = answer.sd**2 - sum(sd**2 for sd in answer.error_sources.values())
         return {"gaussian_process": float(np.sqrt(max(rest, 0.0))), **answer.error_sources}
 
-    @property
-    def input_importance(self) -> dict[str, float]:
+    def _total_effects(self, draws: int) -> dict[str, float]:
         """Empty: a log-likelihood is modelled only near the posterior, so it has no Sobol indices."""
         return {}
 

@@ -21,7 +21,7 @@ from pmbq.results.checks import SURPRISING, serious_findings
 from pmbq.results.layout import html_table, text_table
 from pmbq.results.leave_one_out import LooSummary
 from pmbq.results.methods import failure_note
-from pmbq.targets.by_paths import ROUGH_DRAWS, ByPaths
+from pmbq.targets.by_paths import DRAWS, ROUGH_DRAWS, ByPaths
 from pmbq.targets.spread import Sobol
 
 PACKAGE = str(Path(__file__).parents[1])
@@ -95,26 +95,29 @@ class Diagnostics:
         """Each kernel's posterior probability."""
         return self._posterior.weight_by_kernel
 
-    @property
+    @cached_property
     def input_importance(self) -> dict[str, float]:
-        """The share of f's variance that each input is part of: its total Sobol index, to two digits."""
+        """The share of f's variance that each input is part of: the mean of its total Sobol index."""
+        return self._total_effects(DRAWS)
+
+    @cached_property
+    def _rough_importance(self) -> dict[str, float]:
+        """To the two digits that are printed and plotted."""
+        return self._total_effects(ROUGH_DRAWS)
+
+    @one_blas_thread
+    def _total_effects(self, draws: int) -> dict[str, float]:
         if self._inputs.drawn_jointly:
             raise ValueError(
                 "The columns of a table of draws depend on each other, so none has a share of the variance "
                 "of its own. Ask `result.under({name: distribution, ...})` for those of independent inputs."
             )
         names = self._posterior.problem.specification.measure.names
-        return dict(zip(names, self._total_effects, strict=True))
-
-    @cached_property
-    @one_blas_thread
-    def _total_effects(self) -> list[float]:
-        problem = self._posterior.problem
-        if self._dim == 1 or problem.featureless:
-            return [float(self._dim == 1)] * self._dim
+        if self._dim == 1 or self._posterior.problem.featureless:
+            return dict.fromkeys(names, float(self._dim == 1))
         asked = ByPaths(Sobol(), self._inputs.independent())
-        answer = asked.answer(self._posterior.surrogate.thinned(ROUGH_DRAWS), np.random.default_rng(0))
-        return [each.mean for each in answer.entries]
+        answer = asked.answer(self._posterior.surrogate.thinned(draws), np.random.default_rng(0))
+        return {name: each.mean for name, each in zip(names, answer.entries, strict=True)}
 
     @property
     def _inputs(self) -> Population:
@@ -176,7 +179,7 @@ class Diagnostics:
                 "The roughest kernel fits best, so the interval will narrow slowly. If f has a jump or a "
                 "kink at a known place, integrate each side separately; if it is noisy, pass noise=."
             )
-        shares = {} if self._inputs.drawn_jointly else self.input_importance
+        shares = {} if self._inputs.drawn_jointly else self._rough_importance
         if idle := [name for name, each in shares.items() if each < _NEGLIGIBLE_SHARE]:
             notes.append(
                 f"These inputs seem to make under {_NEGLIGIBLE_SHARE:.0%} of f's variance each: "
@@ -230,7 +233,7 @@ class Diagnostics:
         if self._posterior.problem.has_breaks:
             rows["warps"] = _ranked(self._warps)
         if self._dim > 1 and not self._inputs.drawn_jointly:
-            rows["inputs"] = _ranked(self.input_importance)
+            rows["inputs"] = _ranked(self._rough_importance)
         if (loo := self.loo) is not None:
             rows["leave-one-out"] = (
                 f"{loo.coverage:.0%} of values in their 95% intervals; "

@@ -42,6 +42,8 @@ def sensitivity(posterior: Posterior, var_names: str | list[str] | None) -> pd.D
         groups = {"posterior": drawn, f"log_{group}": per_draw_dataset(posterior, joint=untied(log_density))}
         with np.errstate(invalid="ignore"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # ArviZ's own use of xarray
+            if len(np.unique(log_density)) <= len(posterior.weights):  # one value a member, and so no tail
+                warnings.filterwarnings("ignore", "Estimated shape parameter of Pareto")
             return psense(xr.DataTree.from_dict(groups), group=group).fillna(0.0)
 
     densities = {

@@ -102,7 +102,7 @@ def _maps(axes: list[Axes], result: Result) -> None:
 
 
 def _main_effects(axes: list[Axes], result: Result) -> None:
-    nodes, shares = nodes_of(result), result.diagnostics.input_importance.values()
+    nodes, shares = nodes_of(result), result.diagnostics._rough_importance.values()
     grids = np.array([grid_along(result, index, _EFFECT_VALUES) for index in range(len(axes))])
     standard = [axis.to_standard(grid) for axis, grid in zip(result.measure.axes, grids, strict=True)]
     effects = result._answered(ByPaths(MainEffects(np.array(standard)), result._population), 0, ROUGH_DRAWS)
