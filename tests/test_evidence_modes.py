@@ -275,8 +275,8 @@ def test_a_mixture_has_one_evidence_whether_ordered_or_not(order, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("centred", [False, True])
-def test_five_of_the_eight_schools(centred):
+@pytest.mark.parametrize(("centred", "seed"), [(False, 1), (True, 1), (False, 3)])  # τ² runs wild in the last
+def test_five_of_the_eight_schools(centred, seed):
     y, sd = np.array([[28.0, 8, -3, 7, -1], [15, 10, 16, 11, 9]])
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
@@ -289,4 +289,4 @@ def test_five_of_the_eight_schools(centred):
         )
 
     truth = math.log(integrate.quad(marginal, 0, 500, epsabs=0, points=[1, 5, 20])[0])
-    assert_right(pmbq.evidence(model, budget=140, **QUIET), truth, 0.05)
+    assert_right(pmbq.evidence(model, budget=140, **QUIET | {"random_seed": seed}), truth, 0.05)

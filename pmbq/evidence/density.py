@@ -135,7 +135,9 @@ class SurrogateDensity:
         depths = np.sort(self.problem.joint.depth)[: len(self.core)]
         ceiling = atlas.temperature * (gaps - gaps**2 / 2 - depths).max(1)
         cautious = height - _CAUTION * np.maximum(sd - _SURE * atlas.temperature, 0)
-        cautious[sd > _WILD * atlas.temperature] = -np.inf
+        cautious[wild := sd > _WILD * atlas.temperature] = -np.inf
+        if self.problem.selection is not None:  # a term such as τ² can reach any height just past the nodes
+            ceiling[wild] = np.minimum(ceiling, atlas.temperature * atlas.baseline(points))[wild]
         height = np.minimum(height, np.maximum(cautious, ceiling))
         return ImportanceSample(
             points,

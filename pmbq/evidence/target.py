@@ -53,6 +53,8 @@ class _Integrated(NamedTuple):
         samples = [density.sample(proposal, effort.points, rng) for _ in range(effort.replicates)]
         sample, totals = ImportanceSample.join(samples), [each.log_total() for each in samples]
         rows, weights = sample.atoms(effort.atoms, rng)
+        # A height moves log Z to first order only within a few nats. The tails' error has the rest.
+        weights *= MOST_RAISED / np.maximum(sample.sd[rows], MOST_RAISED)
         atoms = problem.mean_height(sample.points[rows], sample.height[rows], weights)
         # exp is convex, so errors of either sign add mass on average.
         convexity = np.log(sample.weights() @ np.exp(np.minimum(sample.sd**2 / 2, _MOST_CONVEXITY)))
