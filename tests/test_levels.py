@@ -232,15 +232,23 @@ def _rotation(steps):
     return lambda x: ((1 + complex(-x[0], x[1]) / steps) ** steps).real
 
 
+def _three_levels(budget, **options):
+    levels = [_rotation(100), _rotation(400), _rotation(4000)]
+    return pmbq.integrate(levels, [(0, 1), (0, 5)], budget, cost=[0.025, 0.1, 1], **options, **QUIET)
+
+
 @functools.cache
 def _to_a_tolerance():
-    levels = [_rotation(100), _rotation(400), _rotation(4000)]
-    return pmbq.integrate(levels, [(0, 1), (0, 5)], 30, cost=[0.025, 0.1, 1], rtol=2e-3, **QUIET)
+    return _three_levels(30, rtol=2e-3)
+
+
+def test_every_level_of_an_ode_solver_is_used_until_the_finest_could_resolve_f_alone():
+    assert _three_levels(8).levels.used.all()
 
 
 def test_a_tolerance_stops_three_levels_of_an_ode_solver():
     result = _to_a_tolerance()
-    assert result.stop_reason == "tolerance" and result.levels.used.all()
+    assert result.stop_reason == "tolerance"
     truth = integrate.dblquad(lambda b, a: _rotation(4000)([a, b]), 0, 1, 0, 5)[0]
     assert result.mean == pytest.approx(truth, rel=2e-3)
 
