@@ -174,13 +174,6 @@ def _is_well_posed(basis: np.ndarray, spare: int = 0) -> bool:
     return basis.shape[1] >= len(basis) + spare and np.linalg.cond(basis) < 1 / _WELL_POSED
 
 
-def _trend_suffices(data: algebra.Observations) -> bool:
-    """Whether the trend's flat terms fit the values to within their noise."""
-    rows = np.vstack([data.basis[data.precision == 0], data.values]) / np.sqrt(data.noise_variance)
-    residual = rows[-1] - np.linalg.lstsq(rows[:-1].T, rows[-1])[0] @ rows[:-1]
-    return bool(residual @ residual < len(residual) - len(rows))
-
-
 @dataclass(frozen=True, eq=False)
 class JointProblem(Problem):
     """The GP's value is (warp(height) − warp(baseline)) / scale, in tempered nats below the best value.
@@ -245,11 +238,9 @@ class JointProblem(Problem):
             0.0,
         )
         specification = joint.specification.local(trend)
-        if selection is not None:  # what they leave is too small to tell kernels apart by
-            # If it is nothing, the data bound only its amplitude, and NUTS would spend minutes on the rest.
-            exact = _trend_suffices(observations)
-            remainder = Matern52(typical_lengthscale(observations.normal) if exact else None)
-            specification = replace(specification, kernels=(remainder,), flexible=not exact)
+        if selection is not None:  # they leave too little to tell more than its amplitude by
+            remainder = Matern52(typical_lengthscale(observations.normal))
+            specification = replace(specification, kernels=(remainder,), flexible=False)
         return cls(specification, observations, rows, 0.0, scale, False, False, joint, atlas, selection)
 
     @property
