@@ -478,7 +478,7 @@ SUITES = {
         two_lines(),
         loadings(),
         flip_flop(),
-        islands(5, [0.55, 0.45], 0.35, 2),
+        islands(5, [0.55, 0.45], 0.35, 11),
         mixture([-3.5, 0, 4], 90),
     ],
     "many-parameters": [

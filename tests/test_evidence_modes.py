@@ -1,6 +1,7 @@
 """Evidences of posteriors with several modes, and of hierarchies, against exact values."""
 
 import math
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import pmbq
+from benchmarks import evidence_problems
 from pmbq.evidence import symmetry
 from pmbq.evidence.atlas import Atlas
 from pmbq.evidence.climb import climb, has_way_round
@@ -66,6 +68,14 @@ def test_mirror_images_far_closer_than_the_priors_width_both_count():
 
     half = integrate.quad(lambda a: math.exp(log_likelihood(a)) * stats.norm.pdf(a, 0, 1000), 0.2, 0.4)[0]
     assert_right(pmbq.evidence(log_likelihood, stats.norm(0, 1000), **QUIET), math.log(2 * half), 0.02)
+
+
+@pytest.mark.slow
+def test_an_island_that_a_climb_has_misplaced_finds_its_mode():
+    problem = evidence_problems.islands(5, [0.55, 0.45], 0.35, 2)
+    with warnings.catch_warnings(action="ignore", category=pmbq.QuadratureWarning):
+        result = pmbq.evidence(problem.log_likelihood, problem.priors, **QUIET)
+    assert result.mean == pytest.approx(problem.truth, abs=0.1)
 
 
 def test_unlike_modes_are_found_before_a_tolerance_ends_the_run(tmp_path):

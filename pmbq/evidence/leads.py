@@ -52,5 +52,7 @@ class View:
             values > values[rows, None], cdist(places.local(np.inf)[rows], places.local(np.inf)), np.inf
         )
         gaps[:, (places.island != places.island[rows, None]).all(0)] = np.inf
+        if self.has_normal_tails:  # a node that its island explains then says nothing of a lead
+            gaps[:, self.shallowness > LEAD] = np.inf
         rows = rows[self.stray[rows] | (gaps.min(1) > _ISOLATED * places.radius[rows])]
         return rows[np.lexsort([self.depth[rows] / places.radius[rows], ~self.stray[rows]])]

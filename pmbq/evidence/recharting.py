@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pmbq.evidence.atlas import MOST_ISLANDS, Atlas, around, whitening
+from pmbq.evidence.atlas import CORE_RADIUS, MOST_ISLANDS, Atlas, around, whitening
 from pmbq.evidence.density import SurrogateDensity
 from pmbq.evidence.importance import ImportanceSample
-from pmbq.evidence.log_joint import fewest_values
+from pmbq.evidence.log_joint import LogJoint, fewest_values
+from pmbq.evidence.selection import left_out_error
 from pmbq.evidence.symmetry import apply
+from pmbq.evidence.trend import quadratic_size
 from pmbq.fit.laplace import Normal
+from pmbq.gp.trend import Quadratic
 from pmbq.gp.weighted import moments
 
 _MOST_STRETCH = 3.0  # the factor by which one step may widen or narrow an island
@@ -19,6 +22,8 @@ _CHANCE = 1.5  # times dimensions over nodes: what is taken from the power of th
 _RIM_STRETCH = 0.5  # of the way to mass that is piled against the rim, added to an island's width
 # An atlas is settled once the next would move each island by fewer sds, and stretch its logarithm by less.
 _SETTLED_SHIFT, _SETTLED_STRETCH = 2.0, 0.6
+_VALUES_PER_TERM, _NEARLY_NORMAL = 2, 0.2  # the most that a quadratic is fitted to, and its error in nats
+_MOST_LOG_SHARE = 3.0  # of the mass so far: what one island may claim in a step
 _EFFECTIVE_PER_AXIS = 5  # points of a sample, to judge a funnel by
 _OVERLAP = 2.5  # sds between two islands' centres, within which a mixture has no valley
 _SUMMITS, _NEIGHBOURS = 4, 8  # nodes that may top a mode, and the higher ones that each must be parted from
@@ -52,16 +57,42 @@ def _moved(density: SurrogateDensity, sample: ImportanceSample) -> Atlas:
             points, nodes = funnel.straighten(latent), funnel.straighten(atlas.funnel.bend(nodes))
             atlas = replace(atlas, funnel=funnel, islands=(whitening(*moments(points, weights)),))
     masses, islands = atlas.mixture.responsibilities(points) * weights + 1e-300, []
+    shares = masses.sum(1)
     for index, (normal, own) in enumerate(zip(atlas.islands, masses, strict=True)):
         rows, own = joint.highest(index), own / own.sum()
         top = nodes[rows[joint.in_core[rows]][: _TOP_NODES * (points.shape[1] + 1)]]
         mean, covariance = _next_moments(
             normal.whiten(points), own, own @ sd, own @ edge, top_moments(top, normal)
         )
+        if len(atlas) > 1 and atlas.temperature == 1 and (peak := _normal_through(joint, index)):
+            # An island that is out of place looks light to the GP, and would then get no nodes to correct it.
+            mean, covariance, log_mass = peak
+            shares[index] = np.exp(min(log_mass - sample.log_total(), _MOST_LOG_SHARE))
         variances, directions = np.linalg.eigh(covariance)
         root = normal.factor @ directions * np.sqrt(np.clip(variances, _MOST_STRETCH**-2, _MOST_STRETCH**2))
         islands.append(whitening(normal.colour(mean), root @ root.T))
-    return atlas.with_islands(islands, masses.sum(1))
+    return atlas.with_islands(islands, shares)
+
+
+def _normal_through(joint: LogJoint, island: int) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """The mean, covariance and log mass of a normal, if the island's highest nodes clearly lie on one."""
+    rows, dim = joint.highest(island), joint.latent.shape[1]
+    rows = rows[joint.in_core[rows]][: _VALUES_PER_TERM * quadratic_size(dim)]
+    if len(rows) < quadratic_size(dim) + 2:
+        return None
+    basis, heights = Quadratic().basis(joint.places.score[rows].T), -joint.depth[rows]
+    terms, _, rank, _ = np.linalg.lstsq(basis.T, heights, rcond=1e-7)
+    if rank < len(basis) or left_out_error(heights, np.linalg.qr(basis.T)[0].T) > _NEARLY_NORMAL:
+        return None
+    precision, slope = np.zeros((dim, dim)), terms[-dim - 1 : -1]
+    precision[np.triu_indices(dim)] = -terms[: -dim - 1]
+    precision = (precision + precision.T) * np.where(np.eye(dim), 0.5, 0.5**0.5)
+    if (curvatures := np.linalg.eigvalsh(precision))[0] < CORE_RADIUS**-2:
+        return None
+    mean = (covariance := np.linalg.inv(precision)) @ slope
+    if terms[-1] + slope @ mean / 2 > joint.core_depth:
+        return None
+    return mean, covariance, terms[-1] + (slope @ mean + np.log(2 * np.pi / curvatures).sum()) / 2
 
 
 def top_moments(top: np.ndarray, island: Normal) -> tuple[np.ndarray, np.ndarray]:

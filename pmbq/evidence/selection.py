@@ -42,7 +42,7 @@ def _unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
 
 
-def _left_out_error(values: np.ndarray, basis: np.ndarray) -> float:
+def left_out_error(values: np.ndarray, basis: np.ndarray) -> float:
     """The typical error of a least-squares fit at a value that it has not seen. `basis` is orthonormal."""
     errors = (values - basis @ values @ basis) / np.maximum(1 - (basis**2).sum(0), _DEPENDENT)
     return float(np.abs(errors).mean())
@@ -147,8 +147,8 @@ def select(
             break
         pruned = regression.pruned(fit := regression.grown(fit))
         best, fit, idle = (pruned, pruned, 0) if pruned.loss < best.loss - 1e-6 else (best, fit, idle + 1)
-    to_beat = _left_out_error(values, plain) if len(plain) + dim < count else np.inf
-    error = _left_out_error(values, np.vstack([known, best.basis]))
+    to_beat = left_out_error(values, plain) if len(plain) + dim < count else np.inf
+    error = left_out_error(values, np.vstack([known, best.basis]))
     if not error < min(_WORTHWHILE * to_beat, _MOST_ERROR) or to_beat < _EXACT:
         return None
     chosen = regression.rows_of(best.groups)
