@@ -197,6 +197,20 @@ def test_a_jump_leaves_doubt_only_while_draws_lie_between_its_nodes():
     assert abs(closed.mean - truth) < 3 * closed.sd < 1e-3
 
 
+@pytest.mark.filterwarnings("ignore::pmbq.QuadratureWarning")
+def test_a_threshold_that_slants_across_the_draws_is_a_cut():
+    draws = np.random.default_rng(0).standard_normal((2000, 2))
+
+    def stepped(x):
+        return np.sin(x[..., 0]) + 0.5 * x[..., 1] + 2.0 * (x[..., 0] + x[..., 1] > 1)
+
+    result = pmbq.integrate(stepped, pmbq.Samples(draws), 40, random_seed=0, progressbar=False)
+    low, high = result.interval()
+    assert low < stepped(draws).mean() < high < low + 0.1
+    assert any("surface across the inputs" in each for each in result.diagnostics.findings)
+    assert any(name.endswith("cut_surface") for name in result.model.named_vars)
+
+
 def test_repeats_add_up_and_draws_without_weight_are_never_evaluated():
     table = pd.DataFrame({"x": [1.0, 2.0, 1.0, np.nan, -7.0, 4.0], "w": [1, 2, 3, 0, 0, 4]})
     result = pmbq.integrate(lambda x: np.log(x), pmbq.Samples(table, weights="w"), **FIXED)

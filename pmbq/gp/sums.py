@@ -11,11 +11,12 @@ import pytensor.tensor as pt
 from pmbq.gp import algebra, levels
 from pmbq.gp._compiled import bordered
 from pmbq.gp._compiled.rules import TRANSITION
+from pmbq.gp.cuts import uncut
 from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.rules import SECOND_ORDER, doubt
 from pmbq.gp.tracing import Tensor, traced
-from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, envelope, warp_inputs
+from pmbq.gp.warps import EXPONENTIAL, MOST_LOG_VARIANCE, SQUARE, Link, envelope, has_cut, warp_inputs
 
 _LARGEST_EXPONENT = 700.0
 _CLEAR = 1e-7  # of a node, in standard coordinates: a point on its very line is not between two nodes
@@ -87,8 +88,12 @@ def moments(
     points: Tensor,
     basis: Tensor,
     weights: Tensor,
+    doubtful: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """The mean and sd of Σ weight·f(point), in the user's units. This costs the square of the points."""
+    """The mean and sd of Σ weight·f(point), in the user's units. This costs the square of the points.
+
+    If the draw has a cut, `doubtful` is the share of the step across it that is unknown at each point.
+    """
     at, solution = _terms(correlation, data, draw, link, points, basis)
     gain = pt.maximum(pt.abs(weights * at.slope).sum(), np.finfo(float).tiny)
     shares, warped = weights * at.slope / gain, warp_inputs(draw, points)
@@ -105,10 +110,12 @@ def moments(
     patches = levels.finest_count(draw, data.basis, data.values.shape[0])
     few = pt.maximum(shares @ shares - 1 / patches, 0) * (draw["amplitude"] * draw["nugget"]) ** 2
     variance = algebra.integral_variance(data, draw, prior, explained[0]) + few
-    # As in `rules.py`, the way across a jump is unknown between the two nodes beside it.
-    moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * _sides(data, draw, points)
+    # As in `rules.py` and `cuts.py`, the way across is unknown between the nodes on either side.
+    cut, above = has_cut(draw), (warped - warp_inputs(uncut(draw), points))[0] > 0
+    sides = pt.switch(cut, 1.0 - 2.0 * above, _sides(data, draw, points))
+    moved = warp_inputs(draw, data.nodes), warped + draw["break_jump"][:, None] * sides
     change = correlation.cross(*moved, correlation.profile, draw["interaction"]) - to_nodes
     jumps = draw["amplitude"] * solution.solved[: data.values.shape[0], 0] @ change
     jumps *= draw["break_jump"].sum() > 0  # `moved` has no envelope, and a draw with a jump has none either
-    variance += (TRANSITION * pt.abs(shares * jumps).sum()) ** 2
+    variance += (pt.switch(cut, doubtful, TRANSITION) * pt.abs(shares * jumps)).sum() ** 2
     return weights @ at.mean, gain * pt.sqrt(variance + (SECOND_ORDER * (weights @ at.raised) / gain) ** 2)

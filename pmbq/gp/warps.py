@@ -48,9 +48,9 @@ MOST_LOG_VARIANCE = 2.0
 _SD_PER_RANGE = 0.3  # of typical values, so that curved ones keep an sd near 1
 
 
-def has_cut(draw: Draw) -> np.ndarray:
-    """For arrays, of one draw or of many. A slab that is centred on 0 has no slope, but it has a bend."""
-    return (draw["cut_slope"] != 0).any(-1) | (draw["cut_bend"] != 0).any(-1)
+def has_cut(draw: Draw) -> Tensor:
+    """Of one draw or of many. A slab that is centred on 0 has no slope, but it has a bend."""
+    return (abs(draw["cut_slope"]) + abs(draw["cut_bend"])).sum(-1) > 0
 
 
 def shape_of(draw: Draw) -> Tensor:

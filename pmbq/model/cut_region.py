@@ -14,11 +14,21 @@ _WIDER = 0.3  # a variance added to that of the region, so that no weight is lar
 _TRANSITION = 3.0  # makes that sd about what one draw loses by the points that it puts on the wrong side
 
 
+def _distinct(draws: Arrays) -> Arrays:
+    rows = np.unique(np.hstack([draws[name] for name in CUT]), axis=0, return_index=True)[1]
+    return {name: draws[name][rows] for name in CUT}
+
+
+def doubt_of_side(draws: Arrays, points: np.ndarray) -> np.ndarray:
+    """The share of the step across these draws' cuts that is unknown at each of (axes, points)."""
+    chance = (heights(_distinct(draws), points) > 0).mean(0)
+    return _TRANSITION * chance * (1 - chance)
+
+
 def region_above(problem: Problem, draws: Arrays) -> Region:
     """Rules for all that lies above any of these draws' surfaces, by importance sampling in normal scores."""
     normal, nodes = problem.specification.measure.normal, problem.observations.nodes
-    rows = np.unique(np.hstack([draws[name] for name in CUT]), axis=0, return_index=True)[1]
-    distinct, z = {name: draws[name][rows] for name in CUT}, normal_points(len(normal))
+    distinct, z = _distinct(draws), normal_points(len(normal))
 
     def above(z: np.ndarray) -> np.ndarray:
         return (heights(distinct, from_scores(z, normal)) > 0).any(0)
@@ -33,6 +43,5 @@ def region_above(problem: Problem, draws: Arrays) -> Region:
     replicates = REPLICATES * weights[kept] * (kept % REPLICATES == np.arange(REPLICATES)[:, None])
     few = kept[np.argsort(kept % REPLICATES, kind="stable")][:_ATOMS]
     shares = weights[few] * weights[kept].sum() / weights[few].sum()
-    chance = (heights(distinct, points := from_scores(drawn[:, kept], normal)) > 0).mean(0)
-    doubtful = _TRANSITION * weights[kept] * chance * (1 - chance)
+    doubtful = weights[kept] * doubt_of_side(distinct, points := from_scores(drawn[:, kept], normal))
     return Region(points, replicates, doubtful, from_scores(drawn[:, few], normal), shares)

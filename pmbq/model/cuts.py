@@ -52,7 +52,8 @@ def allows_cuts(problem: Problem) -> bool:
     suitable = (
         measure.dim > 1
         and "none" in problem.warps
-        and not (measure.discrete.any() or problem.has_noisy_counts)
+        and (measure.draws is not None or not measure.discrete.any())
+        and not problem.has_noisy_counts
     )
     return suitable and problem.has_slopes
 

@@ -11,7 +11,7 @@ from pmbq.gp.draws import Draw
 from pmbq.gp.kernels import Correlation
 from pmbq.gp.tracing import Tensor, as_symbols, pytensor_flags
 from pmbq.inputs.atoms import Atoms
-from pmbq.model.cut_region import region_above
+from pmbq.model.cut_region import doubt_of_side, region_above
 from pmbq.model.hyperparameters import Axes, Hyperparameter, hyperparameters_of, named
 from pmbq.model.members import Member
 from pmbq.model.priors import Prior
@@ -123,29 +123,35 @@ def mean_of_f(problem: Problem, member: Member, draw: Draw, prefix: str = "") ->
     if chi_square is not None:
         misfit = algebra.condition_on(*as_symbols((kernel.correlation, data, draw)))[1][0, 0]
         draw = draw | {"amplitude": draw["amplitude"] * pt.sqrt(misfit / chi_square)}
+    if member.cut:
+        surfaces = member.cut.draws(normal, count := len(member.cut.surfaces(len(normal))))
+        chosen = pt.floor(count * pm.Uniform(prefix + "cut_surface")).astype(int).clip(0, count - 1)
+        draw = draw | {name: pt.as_tensor(each)[chosen] for name, each in surfaces.items()}
     if measure.atoms is not None:
-        return _sum_over_atoms(whole, measure.atoms, (kernel.correlation, data, draw, problem.link(draw)))
+        points, process = measure.atoms.points.T, (kernel.correlation, data, draw, problem.link(draw))
+        doubtful = doubt_of_side(surfaces, points) if member.cut else np.zeros(len(measure.atoms))
+        return _sum_over_atoms(whole, measure.atoms, process, doubtful)
     trend, link = problem.specification.trend, problem.link(draw)
     rule = rules.Rule.for_nodes(
         data.nodes, normal, trend, measure.discrete_rules, linear=member.warp == "none", far=member.sloped
     )
     if not member.cut:
         return rules.integrate(kernel.correlation, data, draw, link, rule)[:2]
-    surfaces = member.cut.draws(normal, count := len(member.cut.surfaces(len(normal))))
-    chosen = pt.floor(count * pm.Uniform(prefix + "cut_surface")).astype(int).clip(0, count - 1)
-    draw = draw | {name: pt.as_tensor(each)[chosen] for name, each in surfaces.items()}
     below = rules.integrate(kernel.correlation, data, cuts.uncut(draw), link, rule)
     return cuts.integrate(kernel.correlation, data, draw, link, below, region_above(problem, surfaces))[:2]
 
 
-def _sum_over_atoms(problem: Problem, atoms: Atoms, process: tuple) -> tuple[Tensor, Tensor]:
+def _sum_over_atoms(
+    problem: Problem, atoms: Atoms, process: tuple, doubtful: np.ndarray
+) -> tuple[Tensor, Tensor]:
     """The mean from all the atoms, and the sd from the rule that stands for them."""
     known, basis = problem.known_at(atoms.points), problem.specification.trend.basis(atoms.points.T)
     f = sums.terms(*as_symbols((*process, atoms.points.T, basis))).mean
     mean = pt.switch(np.isnan(known), f, np.nan_to_num(known)) @ atoms.weights
     if not len(used := np.flatnonzero(weights := problem.open_weights())):
         return mean, pt.zeros_like(mean)
-    return mean, sums.moments(*as_symbols((*process, atoms.points[used].T, basis[:, used], weights[used])))[1]
+    rule = atoms.points[used].T, basis[:, used], weights[used], doubtful[used]
+    return mean, sums.moments(*as_symbols((*process, *rule)))[1]
 
 
 @pytensor_flags()

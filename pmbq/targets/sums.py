@@ -20,6 +20,7 @@ from pmbq.gp.functionals import AtomRules
 from pmbq.gp.sharing import across_cores, chunks
 from pmbq.gp.warps import Link
 from pmbq.inputs.atoms import Atoms
+from pmbq.model.cut_region import doubt_of_side
 from pmbq.model.problem import DESIGN_RULE
 from pmbq.surrogate import Surrogate
 
@@ -46,7 +47,9 @@ class AtomSum:
         weights = problem.open_weights()
         means, sds = np.zeros((2, len(self.surrogate)))
         if len(used := np.flatnonzero(weights)):
-            means, sds = np.array(_each(self.surrogate, sums.moments, atoms.points[used], weights[used])).T
+            points, cuts = atoms.points[used], self.surrogate.draws.take(self.surrogate.cut)
+            doubtful = doubt_of_side(cuts, points.T) if cuts.count else np.zeros(len(used))
+            means, sds = np.array(_each(self.surrogate, sums.moments, points, weights[used], doubtful)).T
         settled = atoms.weights[known] * self._known[known]
         rest, error = settled.sum(), 0.0
         if len(problem.atom_rule()[0]) < len(atoms) or not atoms.exact:
